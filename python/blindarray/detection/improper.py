@@ -1,0 +1,143 @@
+"""Count the improper sources of frames, with either model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..imbalance import balance
+from ..moments import frame_moments, single_precision
+from .health import ChannelHealth, channel_health
+from .ideal import ideal_counts
+from .receiver import MAX_SEARCH_RANK, columns_and_carriers, search_frames
+
+METHODS = ("mdl", "glrt")
+MODELS = ("receiver", "ideal")
+
+
+@dataclass(frozen=True)
+class ImproperCount:
+    """The improper sources of one frame.
+
+    Attributes
+    ----------
+    count
+        -1 if the frame is unusable: constant, or not finite.
+    circularity
+        From 0 to 1, falling. One for each source, or with ``model="ideal"`` for each axis up to `rank`.
+    rank
+        The number of principal axes in which the count was made.
+    carrier_offsets
+        One for each source: in Hz if a sample rate was given, else in cycles a sample.
+    saturated
+        The count is at the ceiling of the model, so there may be more.
+    health
+        Dead, duplicated and clipping channels, and DC.
+    """
+
+    count: int
+    circularity: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    rank: int = 0
+    carrier_offsets: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    saturated: bool = False
+    health: ChannelHealth = ChannelHealth()
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    """The parameters of `count_improper`, checked."""
+
+    method: str = "mdl"
+    pfa: float = 1e-3
+    max_rank: int | None = None
+    model: str = "receiver"
+
+    def __post_init__(self) -> None:
+        checks.one_of("method", self.method, METHODS)
+        checks.one_of("model", self.model, MODELS)
+        checks.number("pfa", self.pfa, 0, 1)
+        if self.max_rank is not None:
+            object.__setattr__(self, "max_rank", checks.whole_number("max_rank", self.max_rank, 1))
+
+
+class ImproperCounts:
+    """The counts of a batch of complex64 `frames`, (frames, channels, samples).
+
+    `counts` is (frames,) and `circularity` (frames, channels), padded with zeros. `result` works out the
+    rest for one frame, and needs `frames` unchanged until then.
+    """
+
+    def __init__(self, frames: np.ndarray, settings: DetectorSettings) -> None:
+        self._frames, self._ideal = frames, settings.model == "ideal"
+        moments = frame_moments(frames, remove_mean=not self._ideal)
+        self._max_rank = np.minimum(moments.rank, min(frames.shape[2] // 3, settings.max_rank or frames.shape[1]))
+        if self._ideal:
+            self.counts, self._ranks, self.circularity = ideal_counts(
+                moments, self._max_rank, settings.method, settings.pfa
+            )
+            return
+        pfa = settings.pfa if settings.method == "glrt" else DetectorSettings.pfa
+        self.balanced = balance(moments)
+        self.searches = search_frames(self.balanced, self._max_rank, settings.method, pfa)
+        self.counts = np.array([len(s.transmitters) if s.rank else -1 for s in self.searches])
+        self.circularity = np.zeros(frames.shape[:2])
+        for row, search in zip(self.circularity, self.searches, strict=True):
+            strongest = [t.circularity for t in search.transmitters[: len(row)]]
+            row[: len(strongest)] = strongest
+
+    def health(self, index: int) -> ChannelHealth:
+        """The channel health of frame `index`."""
+        if self._ideal:
+            return channel_health(frame_moments(self._frames[index : index + 1]), 0)
+        return channel_health(self.balanced.moments, index)
+
+    def result(self, index: int, sample_rate: float | None = None) -> ImproperCount:
+        """All that is known of frame `index`."""
+        count, health = int(self.counts[index]), self.health(index)
+        if count < 0:
+            return ImproperCount(count, health=health)
+        if self._ideal:
+            rank = int(self._ranks[index])
+            saturated = bool(count == self._max_rank[index] - 1)
+            return ImproperCount(count, self.circularity[index, :rank], rank, np.zeros(count), saturated, health)
+        search = self.searches[index]
+        _, carriers = columns_and_carriers(self.balanced, index, search)
+        circularity = np.array([t.circularity for t in search.transmitters])
+        # Whitened columns crowd together past 2 * rank - 1 sources, and one axis tells none apart.
+        saturated = count >= min(2 * search.rank - 1, MAX_SEARCH_RANK)
+        return ImproperCount(count, circularity, search.rank, carriers * (sample_rate or 1), saturated, health)
+
+
+def count_improper(
+    x: Any,
+    *,
+    method: str = "mdl",
+    pfa: float = 1e-3,
+    max_rank: int | None = None,
+    model: str = "receiver",
+    sample_rate: float | None = None,
+) -> ImproperCount:
+    """Count the sources that are improper at their own carrier: BPSK, ASK, AM, MSK, OQPSK and tones.
+
+    Parameters
+    ----------
+    x
+        Complex samples, (channels, samples).
+    method
+        ``"mdl"`` (minimum description length) or ``"glrt"`` (a sequence of likelihood ratio tests).
+    pfa
+        The false-alarm rate per frame of ``"glrt"``.
+    max_rank
+        Use at most this many principal axes. The limit is never above a third of the samples.
+    model
+        ``"receiver"`` searches for carriers and tolerates DC, IQ imbalance, filtered noise and impulses.
+        ``"ideal"`` is the paper's detector: independent, zero-mean samples and no carrier offset.
+    sample_rate
+        In Hz; it only scales the carrier offsets.
+    """
+    settings = DetectorSettings(method, pfa, max_rank, model)
+    if sample_rate is not None:
+        checks.number("sample_rate", sample_rate, above=0)
+    frame, _ = single_precision(checks.frame(x))
+    return ImproperCounts(frame[None], settings).result(0, sample_rate)

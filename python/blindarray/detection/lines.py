@@ -1,0 +1,178 @@
+"""Find the lines in the spectrum of `y yᵀ`, and test the rank of each.
+
+An improper source with whitened column u puts the line `k u uᵀ` at twice its carrier, where k is its
+circularity coefficient. null.py has the null distribution; docs/methods.md has the whole test.
+"""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import scipy.fft
+from scipy.special import gammainccinv
+
+from ..moments import hermitian, power
+from .null import Thresholds, line_thresholds
+
+_WINDOW = 33  # bins around a peak from which its frequency and its noise are measured
+_FLOOR_BLOCK = 32  # bins
+_OFFSETS = np.linspace(-1.5, 1.5, 49)  # bins from the peak at which a line may lie
+_MAX_PEAKS = 48  # a frame
+_SMOOTHING = 5  # bins over which a noise spectrum is taken to be flat
+
+
+@dataclass
+class Line:
+    """The sources at one frequency, strongest first."""
+
+    frequency: list[float] = field(default_factory=list)  # twice the carrier, in cycles a sample
+    circularity: list[float] = field(default_factory=list)
+    axes: list[np.ndarray] = field(default_factory=list)  # orthonormal, each (axes,)
+    blur: float = 0.0  # the expected squared error of the weakest source's axis
+    # An axis that just failed the test. The line of two tones has two equal axes, and one may pass alone.
+    shadow: np.ndarray | None = None
+
+
+def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
+    """The significant lines of each whitened frame of `y`, (frames, axes, samples)."""
+    count, dims, samples = y.shape
+    spectra = _product_spectra(y)
+    frame, peak = _screen(spectra)
+    width = min(_WINDOW, samples - 1 + samples % 2)
+    bins = (peak[:, None] + np.arange(width) - width // 2) % samples
+    # (peaks, axes, axes, bins)
+    near = spectra[frame[:, None, None, None], _product_index(dims)[:, :, None], bins[:, None, None, :]]
+    near = near.astype(complex) / samples
+    kernels = _line_shapes(samples, width)
+    lines = [Line() for _ in frame]
+    alive = np.arange(len(frame))
+    for found in range(dims):
+        if not len(alive):
+            break
+        limits = line_thresholds(dims - found, samples, width, method, pfa, searched=not found)
+        fitted = near.reshape(len(alive), -1, width) @ kernels.conj()
+        offset = power(fitted).sum(axis=1).argmax(axis=1)
+        matrix = fitted[np.arange(len(alive)), :, offset].reshape(-1, dims, dims)
+        axis = np.linalg.eigh(matrix @ hermitian(matrix))[1][:, :, -1]
+        beam = np.einsum("ci,cijb->cjb", axis.conj(), near)
+        own = np.einsum("cj,cjb->cb", axis.conj(), beam)
+        amplitude = (own * kernels.T[offset].conj()).sum(axis=1)
+        frequency = ((peak[alive] + _OFFSETS[offset]) / samples + 0.5) % 1 - 0.5
+        passed = _test(y, frame[alive], axis, frequency, own, power(amplitude), limits)
+
+        circularity = np.minimum(np.abs(amplitude), 1)
+        beam -= axis[:, :, None] * own[:, None, :]
+        blur = power(beam).sum(axis=1).mean(axis=1) / np.maximum(circularity**2, 1e-30)
+        for i in range(len(alive)) if found else np.flatnonzero(passed):
+            line = lines[alive[i]]
+            if passed[i]:
+                line.frequency.append(frequency[i])
+                line.circularity.append(circularity[i])
+                line.axes.append(axis[i])
+                line.blur = blur[i]
+            elif circularity[i] > 0.5 * line.circularity[-1]:
+                line.shadow = axis[i]
+
+        # Project the source out of both sides; what is left may hold another one.
+        alive, near, axis, beam, own = (a[passed] for a in (alive, near, axis, beam, own))
+        half = axis[:, :, None, None] * (beam + 0.5 * axis[:, :, None] * own[:, None, :])[:, None]
+        near -= half + half.swapaxes(1, 2)
+
+    by_frame: list[list[Line]] = [[] for _ in range(count)]
+    for index, line in zip(frame, lines, strict=True):
+        if line.axes:
+            by_frame[index].append(line)
+    return by_frame
+
+
+def _test(
+    y: np.ndarray,
+    frame: np.ndarray,
+    axis: np.ndarray,
+    frequency: np.ndarray,
+    around: np.ndarray,
+    line_power: np.ndarray,
+    limits: Thresholds,
+) -> np.ndarray:
+    """Which candidates are significant, with the variance measured in either of two ways.
+
+    The bins `around` (candidates, bins) a steady line give it without any assumption about the noise.
+    A line that drifts, fades or comes in a burst spills into them; then the beam's own spectrum gives it.
+    """
+    _, dims, samples = y.shape
+    around_power = power(around)
+    floor = (around_power.sum(axis=1) - line_power) / (around.shape[1] - 1)
+    possible = _strength(line_power, samples - dims) > limits.strength
+    passed = possible & (line_power > limits.contrast * floor)
+    clear_of_median = line_power > 0.5 * limits.strength * np.median(around_power, axis=1)
+    for i in np.flatnonzero(possible & ~passed & clear_of_median):
+        beam = axis[i].conj().astype(np.complex64) @ y[frame[i]]
+        independent = _independent_samples(beam, frequency[i], line_power[i]) * (1 - dims / samples)
+        passed[i] = _strength(line_power[i] / power(beam).mean() ** 2, independent - 1) > limits.strength
+    return passed
+
+
+def _strength(squared_circularity: np.ndarray, independent_samples: float) -> np.ndarray:
+    """The log-likelihood ratio for one circularity coefficient: a term of the paper's eq. 19, halved."""
+    return -independent_samples / 2 * np.log1p(-np.minimum(squared_circularity, 0.99))
+
+
+def _independent_samples(beam: np.ndarray, frequency: float, line_power: float) -> float:
+    """How many white Gaussian samples would give mean(beam² exp(-j2πfn)) its variance under the null."""
+    samples = len(beam)
+    raw = power(scipy.fft.fft(beam))
+    half = _SMOOTHING // 2
+    spectrum = np.convolve(np.concatenate([raw[-half:], raw, raw[:half]]), np.ones(_SMOOTHING), "valid")
+    mirrored = np.roll(spectrum[::-1], round(frequency * samples) + 1)
+    overlap = spectrum @ mirrored / spectrum.sum() ** 2
+    envelope = power(beam)
+    impulsiveness = (envelope @ envelope / samples - line_power) / (2 * envelope.mean() ** 2)
+    return 1 / max(overlap, 1 / samples) / max(impulsiveness, 1)
+
+
+def _product_spectra(y: np.ndarray) -> np.ndarray:
+    """The spectra of y_i y_j for i ≤ j: (frames, products, bins)."""
+    count, dims, samples = y.shape
+    products = np.empty((count, dims * (dims + 1) // 2, samples), np.complex64)
+    for i, first in enumerate(_product_index(dims).diagonal()):
+        np.multiply(y[:, i : i + 1], y[:, i:], out=products[:, first : first + dims - i])
+    return scipy.fft.fft(products, overwrite_x=True)
+
+
+def _screen(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The frames and bins of the peaks worth a test. It only saves time: noise passes about once a frame."""
+    count, products, samples = spectra.shape
+    energy = power(spectra)
+    if samples % _FLOOR_BLOCK:
+        energy = np.pad(energy, ((0, 0), (0, 0), (0, -samples % _FLOOR_BLOCK)), "wrap")
+    blocks = energy.reshape(count, products, -1, _FLOOR_BLOCK)
+    level = blocks @ np.full(_FLOOR_BLOCK, 1 / _FLOOR_BLOCK, np.float32)
+    # The median of three blocks ignores a line, and follows the edge of a narrow signal.
+    before, after = np.roll(level, 1, axis=2), np.roll(level, -1, axis=2)
+    floor = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), level))
+    # Nothing under white noise's own level can be significant.
+    floor = np.maximum(floor, 0.7 * samples)
+    score = np.einsum("fpbk,fpb->fbk", blocks, 1 / floor).reshape(count, -1)[:, :samples]
+    frame, peak = np.nonzero(score > gammainccinv(products, 1 / samples))
+    height = score[frame, peak]
+    top = (height >= score[frame, peak - 1]) & (height > score[frame, (peak + 1) % samples])
+    order = np.lexsort((-height[top], frame[top]))
+    frame, peak = frame[top][order], peak[top][order]
+    kept = np.arange(len(frame)) - np.searchsorted(frame, frame) < _MAX_PEAKS
+    return frame[kept], peak[kept]
+
+
+@lru_cache(maxsize=64)
+def _product_index(dims: int) -> np.ndarray:
+    """Which product each entry of a symmetric matrix is: (axes, axes)."""
+    index = np.zeros((dims, dims), int)
+    index[np.triu_indices(dims)] = np.arange(dims * (dims + 1) // 2)
+    return np.maximum(index, index.T)
+
+
+@lru_cache(maxsize=64)
+def _line_shapes(samples: int, width: int) -> np.ndarray:
+    """How a steady line at each of `_OFFSETS` spreads over the bins, with unit norm: (bins, offsets)."""
+    distance = _OFFSETS - (np.arange(width) - width // 2)[:, None]
+    shapes = np.exp(1j * np.pi * distance * (1 - 1 / samples)) * np.sinc(distance) / np.sinc(distance / samples)
+    return shapes / np.linalg.norm(shapes, axis=0)

@@ -1,0 +1,88 @@
+"""The count for real receivers: correct the faults, reduce the rank, find lines, group them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..imbalance import Balanced
+from ..moments import hermitian, whitening
+from .lines import Line, find_lines
+from .transmitters import Transmitter, group_lines
+
+MAX_SEARCH_RANK = 16  # the search takes rank² / 2 FFTs
+_SAMPLES_PER_CHANNEL = 32  # with fewer, a frame is sample-poor and several ranks are tried
+_POOR_RANKS = (4, 5, 7, 10, 16)
+_SHORTEST_PIECE = 4096
+_PIECES = 8
+_BATCH_VALUES = 2**21  # product samples held at once, where frames allow it
+
+
+@dataclass(frozen=True)
+class Search:
+    """What the search of one frame found, in the first `rank` whitened principal axes."""
+
+    rank: int
+    transmitters: list[Transmitter]
+
+
+def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: float) -> list[Search]:
+    """Search each frame at ranks up to `max_rank` (frames,), and keep the rank that counts the most."""
+    samples = balanced.moments.num_samples
+    channels = balanced.values.shape[1]
+    if channels > 8 and samples < _SAMPLES_PER_CHANNEL * channels:
+        tries = [np.minimum(rank, max_rank) for rank in _POOR_RANKS if rank < 1.4 * channels]
+    else:
+        above_noise = _axes_above_noise(balanced.values, balanced.moments.rank, samples)
+        tries = [np.minimum(np.clip(above_noise + 1, 2, MAX_SEARCH_RANK), max_rank)]
+    whitener = whitening(balanced.values, balanced.vectors, max_rank)
+    best = [Search(0, [])] * len(max_rank)
+    for ranks in tries:
+        for rank in np.unique(ranks[ranks > 0]).tolist():
+            frames = np.flatnonzero(ranks == rank)
+            step = max(1, _BATCH_VALUES // (samples * rank * (rank + 1) // 2))
+            for first in range(0, len(frames), step):
+                batch = frames[first : first + step]
+                y = balanced.filtered(batch, whitener[batch, :rank])
+                for index, lines in zip(batch, _lines_at_all_lengths(y, method, pfa / len(tries)), strict=True):
+                    transmitters = group_lines(lines)
+                    if not best[index].rank or len(transmitters) > len(best[index].transmitters):
+                        best[index] = Search(rank, transmitters)
+    return best
+
+
+def columns_and_carriers(balanced: Balanced, index: int, search: Search) -> tuple[np.ndarray, np.ndarray]:
+    """The columns (channels, sources) and carriers (sources,), in cycles a sample, of frame `index`."""
+    values, vectors = balanced.values[index, : search.rank], balanced.vectors[index, :, : search.rank]
+    axes = np.array([t.axis for t in search.transmitters]).reshape(len(search.transmitters), search.rank).T
+    carriers = np.array([t.doubled_carrier / 2 for t in search.transmitters])
+    # A line leaves two carriers open, half the sample rate apart. Take the one nearer to the beam's power.
+    beams = balanced.filtered(slice(index, index + 1), hermitian(vectors / np.sqrt(values) @ axes)[None])[0]
+    turn = np.array([np.vdot(beam[:-1], beam[1:]) for beam in beams])
+    carriers += 0.5 * ((turn * np.exp(-2j * np.pi * carriers)).real < -3 * np.sqrt(beams.shape[1]))
+    return vectors * np.sqrt(values) @ axes, (carriers + 0.5) % 1 - 0.5
+
+
+def _lines_at_all_lengths(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
+    """Lines of whole frames and, since real carriers do not hold still for long, of pieces of long ones."""
+    count, dims, samples = y.shape
+    splits = [1]
+    while samples // splits[-1] >= 2 * _SHORTEST_PIECE:
+        splits.append(min(splits[-1] * _PIECES, samples // _SHORTEST_PIECE))
+    lines = find_lines(y, method, pfa / len(splits))
+    for pieces in splits[1:]:
+        length = samples // pieces
+        cut = y[:, :, : pieces * length].reshape(count, dims, pieces, length).swapaxes(1, 2)
+        for piece, found in enumerate(find_lines(cut.reshape(-1, dims, length), method, pfa / len(splits) / pieces)):
+            lines[piece // pieces] += found
+    return lines
+
+
+def _axes_above_noise(values: np.ndarray, rank: np.ndarray, num_samples: int) -> np.ndarray:
+    """How many eigenvalues (frames, channels) stand above a flat floor, by Akaike's liberal criterion."""
+    signals = np.arange(values.shape[1])
+    left = rank[:, None] - signals
+    values = np.where(left > 0, values, 1)
+    count = np.maximum(left, 1)
+    total, log_total = (np.cumsum((v * (left > 0))[:, ::-1], axis=1)[:, ::-1] for v in (values, np.log(values)))
+    misfit = count * np.log(np.maximum(total, np.finfo(float).tiny) / count) - log_total
+    return np.where(left > 0, num_samples * misfit - left**2, np.inf).argmin(axis=1)

@@ -1,0 +1,70 @@
+"""Group lines into transmitters: the lines of one transmitter share its column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..moments import power
+from .lines import Line
+
+_SAME_COLUMN = 0.1  # the squared sine of the whitened angle within which two columns are one
+_BLUR_MARGIN = 4
+_FAINT = 0.15  # a circularity under which a line may be a symbol-rate sideband
+
+
+@dataclass
+class Transmitter:
+    """An improper source."""
+
+    axis: np.ndarray  # its whitened column, unit norm
+    blur: float
+    lines: list[tuple[float, float]]  # (circularity, frequency) of each line
+
+    @property
+    def circularity(self) -> float:
+        return max(self.lines)[0]
+
+    @property
+    def doubled_carrier(self) -> float:
+        """The centre of its strong lines, in cycles a sample: MSK has one on each side of it."""
+        peak, reference = max(self.lines)
+        offsets = [(f - reference + 0.5) % 1 - 0.5 for k, f in self.lines if k > 0.5 * peak]
+        return reference + (min(offsets) + max(offsets)) / 2
+
+
+def group_lines(lines: list[Line]) -> list[Transmitter]:
+    """The fewest transmitters that explain `lines`, strongest first."""
+    found: list[Transmitter] = []
+    shared: list[np.ndarray] = []  # bases, (sources, axes), of lines whose single columns are not known
+    # A line of one source shows its column, so those come first; sidebands add nothing, so they come last.
+    for line in sorted(lines, key=lambda line: (line.circularity[0] < _FAINT, len(line.axes), -line.circularity[0])):
+        span = np.array(line.axes if line.shadow is None else [*line.axes, line.shadow])
+        known = [t for t in found if _holds(span, t.axis, line.blur + t.blur)]
+        for transmitter in known:
+            weights = power(span[: len(line.axes)].conj() @ transmitter.axis)
+            if _is_near(weights.max(), line.blur + transmitter.blur) and len(known) == len(span):
+                transmitter.lines.append((line.circularity[weights.argmax()], line.frequency[weights.argmax()]))
+        num_new = min(len(line.axes), len(span) - len(known))
+        if num_new <= 0 or any(all(_holds(basis, axis, line.blur) for axis in line.axes) for basis in shared):
+            continue
+        if len(line.axes) > 1:
+            shared.append(np.array(line.axes))
+        found += _new_transmitters(line, known, num_new)
+    return sorted(found, key=lambda transmitter: -transmitter.circularity)
+
+
+def _new_transmitters(line: Line, known: list[Transmitter], count: int) -> list[Transmitter]:
+    """Transmitters for the `count` axes of `line` that the `known` ones explain least."""
+    explained = [sum(power(np.vdot(t.axis, axis)) for t in known) for axis in line.axes]
+    return [
+        Transmitter(line.axes[i], line.blur, [(line.circularity[i], line.frequency[i])])
+        for i in sorted(range(len(explained)), key=explained.__getitem__)[:count]
+    ]
+
+
+def _holds(basis: np.ndarray, axis: np.ndarray, blur: float) -> bool:
+    return _is_near(power(basis.conj() @ axis).sum(), blur)
+
+
+def _is_near(squared_cosine: float, blur: float) -> bool:
+    return 1 - squared_cosine < min(_SAME_COLUMN + _BLUR_MARGIN * blur, 0.7)

@@ -1,0 +1,113 @@
+"""Blind correction of a receiver's DC and IQ imbalance.
+
+A channel delivers `x = s + e conj(s)`. With E = diag(e), that adds `E Rᵀ + R E` to the complementary
+covariance, and `x - e conj(x)` takes it away. E is fitted in whitened coordinates, where sampling noise
+is even, beside whatever improper sources sit at 0 Hz.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammainccinv
+
+from .moments import Moments, hermitian, power, principal_axes, whitening
+
+_PRIOR_IMAGE_POWER = 10 ** (-25 / 10)
+_MAX_IMAGE = 0.1  # -20 dB; a larger term is a source
+_PLAIN_STEPS = 3
+_STEPS = 7
+_STRONG = 0.7  # a circularity that sampling noise does not reach
+
+
+@dataclass(frozen=True)
+class Balanced:
+    """A batch of frames as a receiver without DC and IQ imbalance would have delivered it."""
+
+    moments: Moments  # as delivered
+    image: np.ndarray  # e, (frames, channels)
+    values: np.ndarray  # principal axes after the correction
+    vectors: np.ndarray
+
+    def filtered(self, frames: np.ndarray | slice, filters: np.ndarray) -> np.ndarray:
+        """`filters` (frames, rows, channels) applied to the corrected `frames`: (frames, rows, samples)."""
+        mirrored = -filters * self.image[frames][:, None, :]
+        mean = self.moments.mean[frames][:, :, None]
+        on_planes = np.concatenate([filters + mirrored, 1j * (filters - mirrored)], axis=2)
+        real_filters = np.concatenate([on_planes.real, on_planes.imag], axis=1).astype(np.float32)
+        parts = real_filters @ self.moments.planes[frames]
+        offset = (filters @ mean + mirrored @ mean.conj()).astype(np.complex64)
+        rows = filters.shape[1]
+        out = np.empty((len(parts), rows, parts.shape[2]), np.complex64)
+        np.subtract(parts[:, :rows], offset.real, out=out.real)
+        np.subtract(parts[:, rows:], offset.imag, out=out.imag)
+        return out
+
+
+def balance(moments: Moments) -> Balanced:
+    """Estimate the IQ image of each frame in which E[x xᵀ] stands out from its sampling noise."""
+    samples = moments.num_samples
+    rank = np.minimum(moments.rank, samples // 3)
+    values, vectors = moments.values.copy(), moments.vectors.copy()
+    image = np.zeros(moments.mean.shape, complex)
+    usual = 2 / samples * gammainccinv(np.maximum(rank * (rank + 1) / 2, 1), 1e-3)
+    noise_circularity = np.sqrt(2 / samples * (2 * rank + 10))
+    todo = np.arange(len(rank))
+    covariance, complementary = moments.covariance, moments.complementary
+    for step in range(_STEPS):
+        whitener = whitening(values[todo], vectors[todo], rank[todo])
+        coherence = whitener @ complementary @ whitener.swapaxes(1, 2)
+        unsettled = power(coherence).sum(axis=(1, 2)) > usual[todo]
+        todo, whitener, coherence = todo[unsettled], whitener[unsettled], coherence[unsettled]
+        if not len(todo):
+            break
+        spread = whitener @ covariance[unsettled]
+        if step < _PLAIN_STEPS:
+            # Damping by the misfit lets the image's large cross terms act, but not a source at 0 Hz.
+            normal, target = _normal_equations(whitener, spread, coherence)
+            damping = power(coherence).sum(axis=(1, 2)) / (rank[todo] * (rank[todo] + 1) * _PRIOR_IMAGE_POWER)
+            normal += damping[:, None, None] * np.eye(image.shape[1])
+        else:
+            normal, target = _equations_beside_sources(whitener, spread, coherence, noise_circularity[todo])
+        ridge = 1 / (samples * _PRIOR_IMAGE_POWER)
+        normal += ridge * np.eye(image.shape[1])
+        fitted = image[todo] + np.linalg.solve(normal, (target - ridge * image[todo])[..., None])[..., 0]
+        image[todo] = fitted / np.maximum(1, np.abs(fitted).max(axis=1, keepdims=True) / _MAX_IMAGE)
+        covariance, complementary = _corrected(
+            moments.covariance[todo], moments.complementary[todo], image[todo]
+        )
+        values[todo], vectors[todo] = principal_axes(covariance)
+    return Balanced(moments, image, values, vectors)
+
+
+def _normal_equations(p: np.ndarray, q: np.ndarray, coherence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least squares for `coherence ≈ Σ e_i (p_i q_iᵀ + q_i p_iᵀ)` over the columns of `p` and `q`."""
+    cross = hermitian(p) @ q
+    normal = (hermitian(p) @ p) * (hermitian(q) @ q) + cross * hermitian(cross)
+    return normal, (p.conj() * (coherence @ q.conj())).sum(axis=1)
+
+
+def _equations_beside_sources(
+    p: np.ndarray, q: np.ndarray, coherence: np.ndarray, noise_circularity: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The normal equations where what the plain fit left is taken as sources at 0 Hz.
+
+    An image only turns a strong source's column, so such axes say nothing. A weak axis may be the sampling
+    noise of a proper source, whose cross terms are the best evidence: only its own block is played down.
+    """
+    axes, circularity, _ = np.linalg.svd(coherence)
+
+    def onto(chosen: np.ndarray) -> np.ndarray:
+        return axes * chosen[:, None, :] @ hermitian(axes)
+
+    strong = circularity > np.maximum(_STRONG, noise_circularity[:, None])
+    weak = ~strong & (circularity > noise_circularity[:, None])
+    rest, own = (_normal_equations(part @ p, part @ q, coherence) for part in (onto(~strong), onto(weak)))
+    return rest[0] - 0.9 * own[0], rest[1] - 0.9 * own[1]
+
+
+def _corrected(r: np.ndarray, c: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance and complementary covariance of `x - e conj(x)`, from those of x."""
+    left, right = image[:, :, None], image[:, None, :]
+    covariance = r - left * c.conj() - (c - left * r.conj()) * right.conj()
+    complementary = c - left * r.conj() - (r - left * c.conj()) * right
+    return covariance, complementary

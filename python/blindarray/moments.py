@@ -1,0 +1,104 @@
+"""Second moments of frames, and the whitening that they define. Everything batches over frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+DEAD_CHANNEL_POWER = 1e-5  # of the strongest channel's
+NULL_EIGENVALUE = 1e-10  # of the frame's power
+
+
+def hermitian(matrices: np.ndarray) -> np.ndarray:
+    """The conjugate transpose of each matrix."""
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def power(values: np.ndarray) -> np.ndarray:
+    """|values|², without the square root that `abs` takes."""
+    return values.real**2 + values.imag**2
+
+
+def single_precision(x: np.ndarray) -> tuple[np.ndarray, float]:
+    """`x / scale` as complex64, and `scale`: a power of two that keeps any finite `x` in range."""
+    peak = max(np.abs(x.real).max(), np.abs(x.imag).max())
+    scale = 2.0 ** np.round(np.log2(float(peak))) if 0 < peak < np.inf and not 1e-9 < peak < 1e9 else 1.0
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(x if scale == 1 else x.astype(complex) / scale, np.complex64), scale
+
+
+def principal_axes(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues (..., channels) in falling order, and eigenvectors (..., channels, channels)."""
+    values, vectors = np.linalg.eigh(covariance)
+    return values[..., ::-1], vectors[..., ::-1]
+
+
+def whitening(values: np.ndarray, vectors: np.ndarray, rank: np.ndarray) -> np.ndarray:
+    """Whiteners (frames, axes, channels) in principal order, with zero rows from `rank` (frames,) on."""
+    kept = np.arange(values.shape[-1]) < rank[:, None]
+    return (kept / np.sqrt(np.where(kept, values, 1)))[..., None] * hermitian(vectors)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Moments of a batch of frames. Dead channels and frames that are not finite count as zeros."""
+
+    planes: np.ndarray  # (frames, 2 channels, samples): the real parts, then the imaginary parts
+    mean: np.ndarray  # (frames, channels); zeros if it was not removed
+    covariance: np.ndarray  # E[x xᴴ], (frames, channels, channels)
+    complementary: np.ndarray  # E[x xᵀ], (frames, channels, channels)
+    values: np.ndarray  # principal_axes(covariance)
+    vectors: np.ndarray
+    rank: np.ndarray  # (frames,): 0 for a frame that is unusable
+    dead: np.ndarray  # (frames, channels)
+    finite: np.ndarray  # (frames,)
+
+    @property
+    def num_samples(self) -> int:
+        return self.planes.shape[-1]
+
+
+def frame_moments(frames: np.ndarray, *, remove_mean: bool = True) -> Moments:
+    """The moments of complex64 `frames`, (frames, channels, samples)."""
+    planes = np.concatenate([frames.real, frames.imag], axis=1)
+    parts = _moments_of_planes(planes, remove_mean)
+    # Single precision is twice as quick, but it blurs the weakest axis of a frame with a wide range.
+    total, weakest = parts["total"], parts["values"][:, -1]
+    coarse = ~(weakest > 4e-6 * np.sqrt(frames.shape[-1]) * total) | (total < 1e-25)
+    if coarse.any():
+        for name, exact in _moments_of_planes(planes[coarse].astype(float), remove_mean).items():
+            parts[name][coarse] = exact
+    rank = (parts["values"] > NULL_EIGENVALUE * parts.pop("total")[:, None]).sum(axis=1)
+    return Moments(planes=planes, rank=rank, **parts)
+
+
+def _moments_of_planes(planes: np.ndarray, remove_mean: bool) -> dict[str, np.ndarray]:
+    """One real Gram product holds both the covariance and the complementary covariance."""
+    _, rows, samples = planes.shape
+    q = rows // 2
+    with np.errstate(all="ignore"):
+        gram = (planes @ planes.swapaxes(1, 2)).astype(float) / samples
+        mean = np.zeros(gram.shape[:2])
+        if remove_mean:
+            mean += planes @ np.ones(samples, planes.dtype) / samples
+    finite = np.isfinite(gram).all(axis=(1, 2))
+    gram[~finite] = mean[~finite] = 0
+    total = np.einsum("fii->f", gram)
+    gram -= mean[:, :, None] * mean[:, None, :]
+    channel_power = np.einsum("fii->fi", gram).reshape(-1, 2, q).sum(axis=1)
+    floor = np.maximum(DEAD_CHANNEL_POWER * channel_power.max(axis=1), NULL_EIGENVALUE * total)
+    dead = channel_power <= floor[:, None]
+    live = np.tile(~dead, 2)
+    gram *= live[:, :, None] & live[:, None, :]
+    rr, ri, ir, ii = gram[:, :q, :q], gram[:, :q, q:], gram[:, q:, :q], gram[:, q:, q:]
+    covariance = rr + ii + 1j * (ir - ri)
+    values, vectors = principal_axes(covariance)
+    return {
+        "mean": mean[:, :q] + 1j * mean[:, q:],
+        "covariance": covariance,
+        "complementary": rr - ii + 1j * (ir + ri),
+        "values": values,
+        "vectors": vectors,
+        "dead": dead,
+        "finite": finite,
+        "total": total,
+    }
