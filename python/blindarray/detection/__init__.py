@@ -1,0 +1,1 @@
+"""Counting improper sources, and channel health."""

@@ -1,5 +1,5 @@
-"""The detector of Hasija, Lameiro and Schreier, "Determining the Dimension of the Improper Signal
-Subspace in Complex-Valued Data": independent, zero-mean samples and no carrier offset."""
+"""The detector of "Determining the Dimension of the Improper Signal Subspace in Complex-Valued Data":
+independent, zero-mean samples and no carrier offset."""
 
 from functools import lru_cache
 

@@ -1,16 +1,17 @@
 """Count the improper sources of frames, with either model."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import checks
-from ..imbalance import balance
+from ..imbalance import Balanced, balance
 from ..moments import frame_moments, single_precision
 from .health import ChannelHealth, channel_health
 from .ideal import ideal_counts
-from .receiver import MAX_SEARCH_RANK, columns_and_carriers, search_frames
+from .receiver import MAX_SEARCH_RANK, Search, carrier_offsets, search_frames
 
 METHODS = ("mdl", "glrt")
 MODELS = ("receiver", "ideal")
@@ -64,33 +65,52 @@ class DetectorSettings:
 class ImproperCounts:
     """The counts of a batch of complex64 `frames`, (frames, channels, samples).
 
-    `counts` is (frames,) and `circularity` (frames, channels), padded with zeros. `result` works out the
-    rest for one frame, and needs `frames` unchanged until then.
+    Each part is worked out when it is first asked for, so `frames` must stay unchanged until then.
     """
 
     def __init__(self, frames: np.ndarray, settings: DetectorSettings) -> None:
-        self._frames, self._ideal = frames, settings.model == "ideal"
-        moments = frame_moments(frames, remove_mean=not self._ideal)
-        self._max_rank = np.minimum(moments.rank, min(frames.shape[2] // 3, settings.max_rank or frames.shape[1]))
+        self._frames, self._settings, self._ideal = frames, settings, settings.model == "ideal"
+        self._moments = frame_moments(frames, remove_mean=not self._ideal)
+        limit = min(frames.shape[2] // 3, settings.max_rank or frames.shape[1])
+        self._max_rank = np.minimum(self._moments.rank, limit)
+        self.usable = self._max_rank > 0
+
+    @cached_property
+    def balanced(self) -> Balanced:
+        return balance(self._moments)
+
+    @cached_property
+    def searches(self) -> list[Search]:
+        method = self._settings.method
+        pfa = self._settings.pfa if method == "glrt" else DetectorSettings.pfa
+        return search_frames(self.balanced, self._max_rank, method, pfa)
+
+    @cached_property
+    def _paper(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return ideal_counts(self._moments, self._max_rank, self._settings.method, self._settings.pfa)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """(frames,); -1 for a frame that is unusable."""
         if self._ideal:
-            self.counts, self._ranks, self.circularity = ideal_counts(
-                moments, self._max_rank, settings.method, settings.pfa
-            )
-            return
-        pfa = settings.pfa if settings.method == "glrt" else DetectorSettings.pfa
-        self.balanced = balance(moments)
-        self.searches = search_frames(self.balanced, self._max_rank, settings.method, pfa)
-        self.counts = np.array([len(s.transmitters) if s.rank else -1 for s in self.searches])
-        self.circularity = np.zeros(frames.shape[:2])
-        for row, search in zip(self.circularity, self.searches, strict=True):
+            return self._paper[0]
+        return np.where(self.usable, [len(search.transmitters) for search in self.searches], -1)
+
+    def circularity(self) -> np.ndarray:
+        """The largest coefficients, (frames, channels), padded with zeros."""
+        if self._ideal:
+            return self._paper[2]
+        padded = np.zeros(self._frames.shape[:2])
+        for row, search in zip(padded, self.searches, strict=True):
             strongest = [t.circularity for t in search.transmitters[: len(row)]]
             row[: len(strongest)] = strongest
+        return padded
 
     def health(self, index: int) -> ChannelHealth:
         """The channel health of frame `index`."""
         if self._ideal:
             return channel_health(frame_moments(self._frames[index : index + 1]), 0)
-        return channel_health(self.balanced.moments, index)
+        return channel_health(self._moments, index)
 
     def result(self, index: int, sample_rate: float | None = None) -> ImproperCount:
         """All that is known of frame `index`."""
@@ -98,11 +118,11 @@ class ImproperCounts:
         if count < 0:
             return ImproperCount(count, health=health)
         if self._ideal:
-            rank = int(self._ranks[index])
+            rank = int(self._paper[1][index])
             saturated = bool(count == self._max_rank[index] - 1)
-            return ImproperCount(count, self.circularity[index, :rank], rank, np.zeros(count), saturated, health)
+            return ImproperCount(count, self._paper[2][index, :rank], rank, np.zeros(count), saturated, health)
         search = self.searches[index]
-        _, carriers = columns_and_carriers(self.balanced, index, search)
+        carriers = carrier_offsets(self.balanced, index, search)
         circularity = np.array([t.circularity for t in search.transmitters])
         # Whitened columns crowd together past 2 * rank - 1 sources, and one axis tells none apart.
         saturated = count >= min(2 * search.rank - 1, MAX_SEARCH_RANK)

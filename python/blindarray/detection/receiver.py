@@ -24,6 +24,11 @@ class Search:
     rank: int
     transmitters: list[Transmitter]
 
+    def columns(self, balanced: Balanced, index: int) -> np.ndarray:
+        """The transmitters' columns, (channels, sources), if this is the search of frame `index`."""
+        axes = np.array([t.axis for t in self.transmitters]).reshape(len(self.transmitters), self.rank).T
+        return balanced.vectors[index, :, : self.rank] * np.sqrt(balanced.values[index, : self.rank]) @ axes
+
 
 def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: float) -> list[Search]:
     """Search each frame at ranks up to `max_rank` (frames,), and keep the rank that counts the most."""
@@ -32,7 +37,7 @@ def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: fl
     if channels > 8 and samples < _SAMPLES_PER_CHANNEL * channels:
         tries = [np.minimum(rank, max_rank) for rank in _POOR_RANKS if rank < 1.4 * channels]
     else:
-        above_noise = _axes_above_noise(balanced.values, balanced.moments.rank, samples)
+        above_noise = axes_above_noise(balanced.values, balanced.moments.rank, samples)
         tries = [np.minimum(np.clip(above_noise + 1, 2, MAX_SEARCH_RANK), max_rank)]
     whitener = whitening(balanced.values, balanced.vectors, max_rank)
     best = [Search(0, [])] * len(max_rank)
@@ -50,16 +55,16 @@ def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: fl
     return best
 
 
-def columns_and_carriers(balanced: Balanced, index: int, search: Search) -> tuple[np.ndarray, np.ndarray]:
-    """The columns (channels, sources) and carriers (sources,), in cycles a sample, of frame `index`."""
+def carrier_offsets(balanced: Balanced, index: int, search: Search) -> np.ndarray:
+    """The carriers of the transmitters in frame `index`, in cycles a sample."""
     values, vectors = balanced.values[index, : search.rank], balanced.vectors[index, :, : search.rank]
-    axes = np.array([t.axis for t in search.transmitters]).reshape(len(search.transmitters), search.rank).T
+    filters = hermitian(search.columns(balanced, index)) @ (vectors / values) @ hermitian(vectors)
+    beams = balanced.filtered(slice(index, index + 1), filters[None])[0]
     carriers = np.array([t.doubled_carrier / 2 for t in search.transmitters])
     # A line leaves two carriers open, half the sample rate apart. Take the one nearer to the beam's power.
-    beams = balanced.filtered(slice(index, index + 1), hermitian(vectors / np.sqrt(values) @ axes)[None])[0]
     turn = np.array([np.vdot(beam[:-1], beam[1:]) for beam in beams])
     carriers += 0.5 * ((turn * np.exp(-2j * np.pi * carriers)).real < -3 * np.sqrt(beams.shape[1]))
-    return vectors * np.sqrt(values) @ axes, (carriers + 0.5) % 1 - 0.5
+    return (carriers + 0.5) % 1 - 0.5
 
 
 def _lines_at_all_lengths(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
@@ -77,7 +82,7 @@ def _lines_at_all_lengths(y: np.ndarray, method: str, pfa: float) -> list[list[L
     return lines
 
 
-def _axes_above_noise(values: np.ndarray, rank: np.ndarray, num_samples: int) -> np.ndarray:
+def axes_above_noise(values: np.ndarray, rank: np.ndarray, num_samples: int) -> np.ndarray:
     """How many eigenvalues (frames, channels) stand above a flat floor, by Akaike's liberal criterion."""
     signals = np.arange(values.shape[1])
     left = rank[:, None] - signals

@@ -19,6 +19,7 @@ class Transmitter:
     axis: np.ndarray  # its whitened column, unit norm
     blur: float
     lines: list[tuple[float, float]]  # (circularity, frequency) of each line
+    shared_line: float | None  # the frequency of its first line, if others are on it too: `axis` is then rough
 
     @property
     def circularity(self) -> float:
@@ -56,8 +57,9 @@ def group_lines(lines: list[Line]) -> list[Transmitter]:
 def _new_transmitters(line: Line, known: list[Transmitter], count: int) -> list[Transmitter]:
     """Transmitters for the `count` axes of `line` that the `known` ones explain least."""
     explained = [sum(power(np.vdot(t.axis, axis)) for t in known) for axis in line.axes]
+    shared_line = line.frequency[0] if len(line.axes) > 1 else None
     return [
-        Transmitter(line.axes[i], line.blur, [(line.circularity[i], line.frequency[i])])
+        Transmitter(line.axes[i], line.blur, [(line.circularity[i], line.frequency[i])], shared_line)
         for i in sorted(range(len(explained)), key=explained.__getitem__)[:count]
     ]
 

@@ -1,0 +1,1 @@
+"""Blind identification of the mixing matrix, the total count, and tracking over frames."""

@@ -1,0 +1,125 @@
+"""Covariances per frequency band, and the noise covariance that the quietest bands show."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import scipy.fft
+
+from ..moments import hermitian, power, principal_axes
+from .slices import Slices
+
+_MAX_BANDS = 128
+_TAPER = 0.1  # of the frame at each end; without it, the ends leak into all bands as one false source
+_DYNAMIC_RANGE = 1e-3  # of a band's power per channel: no real array keeps one column more exactly
+_NOISE_MISMATCH = 0.02  # how far real channels' noise spectra may differ in shape
+_FLAT_FLOOR = 2.5  # the ratio within which eigenvalues are one noise floor
+_CLEAR_OF_FLOOR = 16
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The whitened frame in bands that differ by more than sampling noise."""
+
+    covariances: np.ndarray  # (bands, axes, axes)
+    bins: np.ndarray  # (bands,): the independent samples in each
+    noise: np.ndarray  # (axes, axes)
+    noise_bins: float
+    noise_is_correlated: bool  # so strongly that white Gaussian sources could hide in it
+    sensor_noise: np.ndarray  # (axes, axes): what unit noise on every channel becomes
+
+    def slices(self) -> Slices:
+        """Each band less the noise, whitened by its own covariance, where its sampling noise is even."""
+        maps = inverse_root(self._loaded(), 2)
+        noise = maps @ self.noise @ hermitian(maps)
+        # Where the noise has been filtered away, the nuisance must not start far above the band.
+        noise /= np.maximum(np.einsum("kii->k", noise).real / len(self.noise), 1)[:, None, None]
+        noise_share = power(noise).sum(axis=(1, 2)) / len(self.noise)
+        variance = 1 / self.bins + noise_share * (1 / self.noise_bins + _NOISE_MISMATCH**2)
+        data = maps @ self.covariances @ hermitian(maps) - noise
+        scale = variance[:, None, None] ** -0.5
+        # The noise's level is free in each band, up to the band's own.
+        return Slices(data * scale, maps, noise * scale / np.sqrt(noise_share)[:, None, None])
+
+    def peakiness(self) -> np.ndarray:
+        """The mean squared spectrum, (axes, axes): how many samples make an independent one in each direction."""
+        return np.tensordot(self.bins / self.bins.sum(), self.covariances @ self.covariances, 1)
+
+    def _loaded(self) -> np.ndarray:
+        channel_power = np.einsum("kii->ki", self.covariances).real @ (1 / self.sensor_noise.diagonal())
+        return self.covariances + _DYNAMIC_RANGE / len(self.noise) * channel_power[:, None, None] * self.sensor_noise
+
+
+def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray) -> Bands:
+    """The bands of `y` (axes, samples), whose principal axes had `eigenvalues` before whitening."""
+    axes, samples = y.shape
+    count = min(_MAX_BANDS, 2 ** max(0, int(np.log2(samples / max(24, 5 * axes)))))
+    width = samples // count
+    window, efficiency = _window(samples)
+    spectrum = scipy.fft.fft(y * window, overwrite_x=True)[:, : count * width]
+    pieces = spectrum.reshape(axes, count, width).swapaxes(0, 1).astype(complex)
+    sensor_noise = np.diag(eigenvalues[0] / eigenvalues)
+    narrow = pieces @ hermitian(pieces) / width + 1e-9 * sensor_noise / axes + 1e-9 * np.eye(axes)
+    covariances, bins = merge_alike(narrow, width * efficiency)
+
+    level = np.exp(np.linalg.slogdet(covariances)[1] / axes)
+    order = np.argsort(level)
+    enough = np.searchsorted(np.cumsum(bins[order]), bins.sum() / 16)
+    quiet = level <= 1.15 * level[order[enough]]
+    weights = bins[quiet] / level[quiet]
+    floor = np.tensordot(weights / weights.sum(), covariances[quiet], 1)
+    noise, correlated = _without_clear_sources(floor, np.sqrt(eigenvalues / eigenvalues[0]))
+    return Bands(covariances, bins, noise, bins[quiet].sum(), correlated, sensor_noise)
+
+
+def merge_alike(covariances: np.ndarray, samples_each: float) -> tuple[np.ndarray, np.ndarray]:
+    """Merge neighbours, in a binary tree, unless the Gaussian likelihood says that they differ.
+
+    Slices that differ only by sampling noise would add that noise to the fit, and no evidence. Returns the
+    merged covariances and the samples in each.
+    """
+    axes = covariances.shape[1]
+    levels = [covariances]
+    while len(levels[-1]) > 1:
+        levels.append((levels[-1][::2] + levels[-1][1::2]) / 2)
+    best, whole = np.full(2 * len(covariances), np.inf), []
+    for depth, level in enumerate(levels):
+        as_one = samples_each * 2**depth * np.linalg.slogdet(level)[1] + 1.2 * axes**2 + 5
+        as_two = best[::2] + best[1::2]
+        whole.append(as_one <= as_two)
+        best = np.minimum(as_one, as_two)
+    kept, sizes, reached = [], [], np.ones(1, bool)
+    for depth in reversed(range(len(levels))):
+        kept.append(levels[depth][reached & whole[depth]])
+        sizes += [samples_each * 2**depth] * len(kept[-1])
+        reached = np.repeat(reached & ~whole[depth], 2)
+    return np.concatenate(kept), np.array(sizes)
+
+
+def inverse_root(matrices: np.ndarray, degree: int) -> np.ndarray:
+    """Positive definite `matrices` to the power -1 / degree."""
+    values, vectors = np.linalg.eigh(matrices)
+    values = np.maximum(values, 1e-14 * values[..., -1:])
+    return vectors * values[..., None, :] ** (-1 / degree) @ hermitian(vectors)
+
+
+def _without_clear_sources(floor: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The quietest covariance, less the axes that stand far above a flat floor at the antennas.
+
+    Those are sources that fill the band. Any other shape may be the noise's own colour, and stays.
+    """
+    values, vectors = principal_axes(floor * np.outer(scales, scales))
+    flat = values < _FLAT_FLOOR * values[-1]
+    if (flat.sum() > 1 or len(values) == 2) and (values[~flat] > _CLEAR_OF_FLOOR * values[-1]).any():
+        values = np.where(values > 2 * _FLAT_FLOOR * values[-1], values[flat].mean(), values)
+    noise = vectors * values @ hermitian(vectors) / np.outer(scales, scales)
+    return noise, bool(values.max() > _CLEAR_OF_FLOOR * values.min())
+
+
+@lru_cache(maxsize=8)
+def _window(samples: int) -> tuple[np.ndarray, float]:
+    """A window of unit energy with cosine ends, and the share of the samples that it leaves independent."""
+    from_end = np.minimum(np.arange(samples), np.arange(samples)[::-1]) + 0.5
+    window = np.sin(np.pi / 2 * np.minimum(from_end / (_TAPER * samples), 1)) ** 2
+    window /= np.linalg.norm(window)
+    return window.astype(np.float32), 1 / (samples * np.sum(window**4))

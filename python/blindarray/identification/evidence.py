@@ -1,0 +1,113 @@
+"""Whiten a frame, and gather all its evidence as slices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..detection.receiver import Search, axes_above_noise
+from ..imbalance import Balanced
+from ..moments import hermitian, power
+from .bands import Bands, inverse_root, merge_alike, split_into_bands
+from .ggf import curvature_slices
+from .slices import Slices, joined, plain_slices, unit_columns
+
+_USUAL_AXES = 8  # more are kept only where the sources need them
+_STRETCHES = 16
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """A frame without DC, IQ image or large impulses, in its whitened principal axes."""
+
+    y: np.ndarray  # (axes, samples)
+    values: np.ndarray  # (axes,)
+    vectors: np.ndarray  # (channels, axes)
+
+    @property
+    def to_antennas(self) -> np.ndarray:
+        """(channels, axes)."""
+        return self.vectors * np.sqrt(self.values)
+
+    def from_antennas(self, columns: np.ndarray) -> np.ndarray:
+        """Unit whitened columns for `columns`, (channels, sources)."""
+        return unit_columns(hermitian(self.vectors / np.sqrt(self.values)) @ columns + 1e-30)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a frame says about the columns."""
+
+    frame: Whitened
+    families: list[Slices]
+    bands: Bands
+    line_columns: np.ndarray  # (axes, improper sources)
+
+
+def whiten(balanced: Balanced, index: int, axes: int) -> Whitened:
+    """Frame `index` in its first `axes` principal axes."""
+    values, vectors = balanced.values[index, :axes], balanced.vectors[index, :, :axes]
+    y = balanced.filtered(slice(index, index + 1), hermitian(vectors / np.sqrt(values))[None])[0]
+    size = power(y).sum(axis=0)
+    limit = 2 * axes + 24  # steady sources never get here; a shortened burst keeps its direction
+    if size.max() > limit:
+        y *= np.sqrt(limit / np.maximum(size, limit))
+        y -= y.mean(axis=1, keepdims=True)
+        to_antennas = vectors * np.sqrt(values)
+        spread = to_antennas @ np.linalg.cholesky(_covariance(y) + 1e-12 * np.eye(axes))
+        vectors, scales, _ = np.linalg.svd(spread, full_matrices=False)
+        values = scales**2
+        y = (hermitian(vectors / scales) @ to_antennas @ y).astype(np.complex64)
+    return Whitened(y, values, vectors)
+
+
+def useful_axes(balanced: Balanced, index: int, num_sources: int | None, num_improper: int) -> int:
+    """How many principal axes hold the sources, with one to spare that shows the noise."""
+    moments, at = balanced.moments, slice(index, index + 1)
+    above_noise = int(axes_above_noise(balanced.values[at], moments.rank[at], moments.num_samples)[0])
+    if num_sources is None:
+        values = balanced.values[index, : moments.rank[index]]
+        num_sources = min(int((values > 8 * np.median(values[len(values) * 3 // 4 :])).sum()), 16)
+    wanted = max(num_sources + 1, num_improper + 1, min(above_noise + 2, _USUAL_AXES))
+    return min(wanted, int(moments.rank[index]), moments.num_samples // 3)
+
+
+def gather(balanced: Balanced, index: int, search: Search, axes: int) -> Evidence:
+    """The evidence of frame `index`, whose improper sources `search` found."""
+    frame = whiten(balanced, index, axes)
+    bands = split_into_bands(frame.y, frame.values)
+    peakiness = bands.peakiness()
+    line_columns = frame.from_antennas(search.columns(balanced, index))
+    second_order = [bands.slices(), _stretch_slices(frame.y, peakiness), _line_slices(search, line_columns)]
+    shared_lines = {t.shared_line for t in search.transmitters if t.shared_line is not None}
+    curvature = curvature_slices(frame.y, inverse_root(peakiness, 8), bands.noise, sorted(shared_lines))
+    return Evidence(frame, [joined(second_order), curvature], bands, line_columns)
+
+
+def _stretch_slices(y: np.ndarray, peakiness: np.ndarray) -> Slices:
+    """How the covariance changes with time, which shows sources that fade or come in bursts."""
+    axes, samples = y.shape
+    independent = samples / np.linalg.eigvalsh(peakiness)[-1]
+    count = min(_STRETCHES, 2 ** max(0, int(np.log2(independent / (8 * axes)))))
+    pieces = y[:, : samples // count * count].reshape(axes, count, -1).swapaxes(0, 1)
+    covariances, sizes = merge_alike(_covariance(pieces) + 1e-6 * np.eye(axes), independent / count)
+    if len(sizes) == 1:
+        return plain_slices(covariances[:0], np.eye(axes))
+    mapping = inverse_root(peakiness, 4)
+    # A loud stretch has more sampling noise than the mean one.
+    loudness = np.maximum(np.linalg.eigvalsh(covariances)[:, -1], 1)
+    weights = np.sqrt(sizes / independent * samples) / loudness
+    changes = mapping @ (covariances - np.eye(axes)) @ mapping
+    return plain_slices(changes * weights[:, None, None], mapping)
+
+
+def _line_slices(search: Search, columns: np.ndarray) -> Slices:
+    """A line that one source has to itself shows its column directly."""
+    own = [i for i, t in enumerate(search.transmitters) if t.shared_line is None]
+    blur = np.array([search.transmitters[i].blur for i in own]) + 1e-6
+    lines = columns.T[own]
+    weights = np.sqrt(max(search.rank - 1, 1) / blur)
+    return plain_slices(weights[:, None, None] * lines[:, :, None] * lines[:, None, :].conj(), np.eye(len(columns)))
+
+
+def _covariance(y: np.ndarray) -> np.ndarray:
+    return (y @ hermitian(y)).astype(complex) / y.shape[-1]

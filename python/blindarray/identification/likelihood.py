@@ -1,0 +1,126 @@
+"""Refine the columns by maximum likelihood, with each source's amplitude law learnt from the frame.
+
+Moments leave much unused where sources share a spectrum. Here source p has the density
+exp(ring_p |s| - fall_p |s|²): Gaussian if ring_p is 0, and a ring, as for PSK, if it is large. With one more
+source than axes, the direction that the array cannot see is integrated out on a grid.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..moments import hermitian, power
+from .slices import unit_columns
+
+_MAX_SAMPLES = 4096
+_SOFTENING = 0.05  # |s| is taken as sqrt(|s|² + this), which is smooth at 0
+_POWERS = np.linspace(0, 12, 300)  # |s|² for the normalising integrals
+_FIRST_LAW = (-4.0, 7.0)  # (-fall, ring): a loose ring of about unit power
+
+
+def _hexagonal_grid(spacing: float, radius: float) -> np.ndarray:
+    steps = np.arange(-8, 9)
+    points = spacing * (steps[:, None] + steps * np.exp(1j * np.pi / 3)).ravel()
+    return points[np.abs(points) < radius].astype(np.complex64)
+
+
+_HIDDEN_VALUES = _hexagonal_grid(0.62, 2.0)
+
+
+@dataclass(frozen=True)
+class _Point:
+    mixing: np.ndarray  # (axes, sources), scaled for sources of about unit power
+    laws: np.ndarray  # (sources, 2)
+    log_likelihood: float
+    scores: np.ndarray  # (parameters, samples): real then imaginary (sources, axes), then the laws
+
+
+def refine_by_likelihood(
+    y: np.ndarray, columns: np.ndarray, powers: np.ndarray, information: np.ndarray, oversampling: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Better unit columns for whitened `y` (axes, samples), and their information matrix.
+
+    `columns` (axes, at most axes + 1 sources) with `powers` and `information` come from the slices, and act
+    as the prior. `oversampling` is the number of samples for each independent one.
+    """
+    stride = max(int(oversampling / 2 + 0.25), -(-y.shape[1] // _MAX_SAMPLES))
+    y, weight = np.ascontiguousarray(y[:, ::stride]), min(1.0, stride / oversampling)
+    axes, sources = columns.shape
+    n = len(information)
+    amplitudes = np.sqrt(powers)
+    to_unit = np.concatenate([np.tile(np.repeat(amplitudes, axes), 2), np.ones(2 * sources)])
+    prior = np.zeros((n + 2 * sources,) * 2)
+    prior[:n, :n] = information + 10 * np.eye(n)
+
+    def cost(point: _Point, offset: np.ndarray) -> float:
+        return offset @ prior @ offset - 2 * weight * point.log_likelihood
+
+    def fisher(point: _Point) -> np.ndarray:
+        return weight * (point.scores @ point.scores.T) * np.outer(to_unit, to_unit)
+
+    point = _evaluate(y, columns * amplitudes, np.tile(_FIRST_LAW, (sources, 1)))
+    offset, damping = np.zeros(len(prior)), 1e-4
+    for _ in range(12):
+        hessian = fisher(point) + prior
+        slope = weight * point.scores.sum(axis=1) * to_unit - prior @ offset
+        step = np.linalg.solve(hessian + np.diag(damping * hessian.diagonal() + 1e-6), slope)
+        if step @ slope < 1:
+            break
+        real, imag = step[:n].reshape(2, sources, axes)
+        laws = point.laws + step[n:].reshape(sources, 2)
+        laws[:, 0] = np.minimum(laws[:, 0], -0.3)
+        trial = _evaluate(y, point.mixing + (real + 1j * imag).T * amplitudes, laws)
+        if cost(trial, offset + step) < cost(point, offset):
+            point, offset, damping = trial, offset + step, damping / 5
+        else:
+            damping = max(10 * damping, 1e-2)
+    hessian = fisher(point) + prior + 1e-6 * np.eye(len(prior))
+    laws_share = hessian[:n, n:] @ np.linalg.solve(hessian[n:, n:], hessian[n:, :n])
+    return unit_columns(point.mixing), hessian[:n, :n] - laws_share
+
+
+def _evaluate(y: np.ndarray, mixing: np.ndarray, laws: np.ndarray) -> _Point:
+    axes, sources = mixing.shape
+    samples = y.shape[1]
+    _, strengths, right = np.linalg.svd(mixing)
+    inverse = np.linalg.pinv(mixing).astype(np.complex64)
+    seen = inverse @ y  # (sources, samples)
+    unseen, hidden = right[-1].conj().astype(np.complex64), _HIDDEN_VALUES if sources > axes else np.zeros(1, "F")
+
+    # |seen + unseen * hidden|², as (sources, hidden, samples)
+    cross = 2 * seen * unseen.conj()[:, None]
+    terms = np.stack([cross.real, cross.imag, power(seen), np.ones_like(cross.real)], axis=1)
+    factors = np.ones((sources, len(hidden), 4), np.float32)
+    factors[..., 0], factors[..., 1] = hidden.real, hidden.imag
+    factors[..., 3] = np.outer(power(unseen), power(hidden))
+    squared = factors @ terms
+    size = np.sqrt(np.abs(squared + np.float32(_SOFTENING)))
+    fall, ring = laws.T.astype(np.float32)
+    log_density = np.tensordot(fall, squared, 1) + np.tensordot(ring, size, 1)
+    peak = log_density.max(axis=0)
+    posterior = np.exp(np.maximum(log_density - peak, -40))
+    total = posterior.sum(axis=0)
+    posterior /= total
+
+    features = np.stack([_POWERS, np.sqrt(_POWERS + _SOFTENING)])
+    log_law = laws @ features
+    law = np.exp(log_law - log_law.max(axis=1, keepdims=True))
+    law[:, 0] /= 2
+    log_normaliser = np.log(law.sum(axis=1)) + log_law.max(axis=1)
+    log_likelihood = (np.log(total) + peak).sum(dtype=float)
+    log_likelihood -= samples * (log_normaliser.sum() + 2 * np.log(strengths).sum())
+    law_scores = np.stack([np.einsum("hn,phn->pn", posterior, f) for f in (squared, size)], axis=1)
+    law_scores -= (law @ features.T / law.sum(axis=1, keepdims=True))[..., None]
+
+    # The score of the matrix is -2 A⁺ᴴ (I + E[ψ sᴴ]) with ψ = slope * s; s is linear in the hidden value.
+    slope = (fall[:, None, None] + ring[:, None, None] / 2 / size) * posterior
+    m0, m1_real, m1_imag, m2 = (np.stack([np.ones(len(hidden), "f"), hidden.real, hidden.imag, power(hidden)]) @ slope).swapaxes(0, 1)
+    m1 = m1_real + 1j * m1_imag
+    left = hermitian(inverse)
+    along_seen = left @ (m0 * seen + m1 * unseen[:, None])  # (axes, samples)
+    along_unseen = left @ (m1.conj() * seen + m2 * unseen[:, None])
+    score = -2 * (seen.conj()[:, None] * along_seen + unseen.conj()[:, None, None] * along_unseen + left.T[..., None])
+    if sources < axes:  # only turns within the columns' span are seen
+        score = np.einsum("ij,pjn->pin", (mixing @ inverse).astype(np.complex64), score)
+    scores = np.concatenate([part.reshape(-1, samples) for part in (score.real, score.imag, law_scores)])
+    return _Point(mixing, laws, log_likelihood, scores.astype(float))

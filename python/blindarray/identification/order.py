@@ -1,0 +1,85 @@
+"""How many columns the evidence needs, and the final weighting of the evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .. import checks
+from . import verdict
+from .search import grown, shrunk, with_count
+from .solver import Fit, evaluate, refine
+
+
+def most_sources(axes: int) -> int:
+    """The most sources that slices of `axes` dimensions tell apart in practice."""
+    return min(axes * (axes + 1) // 2, checks.MAX_SOURCES)
+
+
+def misfit(fit: Fit) -> float:
+    """The residual's variance in units of sampling noise; never under 1."""
+    return max(fit.cost / fit.freedom, 1.0)
+
+
+def is_needed(smaller: Fit, larger: Fit) -> bool:
+    """Whether the extra column of `larger` explains more than a column fitted to noise would."""
+    return smaller.cost - larger.cost > chance_gain(smaller) * misfit(larger)
+
+
+def chance_gain(fit: Fit) -> float:
+    """What a column fitted to unit noise hardly ever gains: it has a coefficient a slice, and a direction."""
+    slices = sum(len(part.costs) for part in fit.parts)
+    return (np.sqrt(slices) + np.sqrt(2 * len(fit.columns)) + 3) ** 2
+
+
+def choose_count(fit: Fit, at_least: int, hints: np.ndarray, rng: np.random.Generator) -> tuple[Fit, Fit]:
+    """Grow `fit` until the rest is noise, then drop what is not needed. Returns it, and the fit with one more."""
+    most = max(most_sources(len(fit.columns)), at_least)
+    # While several sources are missing, each looks small beside the misfit, so this test is the loose one.
+    while fit.num_sources < most:
+        larger = grown(fit, hints, rng)
+        if fit.num_sources >= at_least and fit.cost - larger.cost < chance_gain(fit):
+            break
+        fit = larger
+    fit = refine(fit, 3e-3)
+    while fit.num_sources > at_least:
+        # Two columns can share one source's work, so a column's worth alone does not clear it.
+        if fit.worth.min() > 30 * chance_gain(fit) * misfit(fit):
+            break
+        smaller = refine(shrunk(fit), 3e-3)
+        if is_needed(smaller, fit):
+            break
+        fit = smaller
+    return with_count(fit, fit.num_sources, hints, rng)
+
+
+def count_fault(fit: Fit, larger: Fit, num_improper: int) -> str:
+    """What is wrong with the number of columns of `fit`, given the fit with one more; empty if nothing."""
+    if fit.num_sources > most_sources(len(fit.columns)):
+        return verdict.TOO_MANY
+    if fit.num_sources < num_improper or is_needed(fit, larger):
+        return verdict.TOO_MANY if fit.num_sources == most_sources(len(fit.columns)) else verdict.COUNT_TOO_LOW
+    if fit.num_sources > num_improper and fit.worth.min() < chance_gain(fit) * misfit(fit):
+        return verdict.COUNT_TOO_HIGH
+    return ""
+
+
+def polished(fit: Fit, rounds: int = 2) -> Fit:
+    """Refit with each slice weighted by its own misfit, and each coefficient by how far it clears its noise.
+
+    A slice that the model does not suit then does no harm, and a band with one source in it pins that column.
+    """
+    original = fit.families
+    weights = [np.ones(len(family.data)) for family in original]
+    for _ in range(rounds):
+        families = []
+        for family, weight, part in zip(original, weights, fit.parts, strict=True):
+            raw_cost = np.maximum(part.costs, 0) / weight**2
+            new_weight = np.minimum(1, np.sqrt((part.freedom + 4) / (raw_cost + 4) * 1.3))
+            excess = part.coefficients**2 - 2 * part.variances * (weight / new_weight)[:, None] ** 2
+            prior = np.maximum(excess, 0) / weight[:, None] ** 2
+            prior[:, :-1] += 0.05
+            prior[:, -1] += 0.05 / (family.nuisance_energy + 1)
+            families.append(replace(family, prior=prior).scaled(new_weight))
+            weight[:] = new_weight
+        fit = refine(evaluate(families, fit.columns), 3e-3, 8)
+    return fit

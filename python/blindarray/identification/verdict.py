@@ -1,0 +1,56 @@
+"""Whether an estimate can be trusted, and if not, why."""
+
+import numpy as np
+
+from ..moments import hermitian, power
+from .slices import unit_columns
+
+UNUSABLE = "the frame is constant or not finite"
+TOO_MANY = "too many sources for this many working antennas"
+COUNT_TOO_LOW = "wrong count: the frame holds more sources, or multipath"
+COUNT_TOO_HIGH = "wrong count: a column explains only noise, or two sources are nearly parallel"
+PARALLEL = "two columns are nearly parallel"
+TOO_FEW_SAMPLES = "too few samples for sources so weak or so alike"
+GAUSSIAN = "Gaussian sources with the same spectrum cannot be told apart"
+CORRELATED_NOISE = "the noise is strongly correlated across the antennas, and may hide white Gaussian sources"
+
+_MAX_TYPICAL_UNCERTAINTY = 0.12
+_MAX_UNCERTAINTY = 0.2
+_MAX_COSINE = 0.98
+
+
+def column_uncertainty(information: np.ndarray, columns: np.ndarray, to_antennas: np.ndarray) -> np.ndarray:
+    """The expected relative error, at the antennas, of each of the whitened `columns` (axes, sources).
+
+    `information` is the inverse covariance of their real and imaginary parts, as the solver orders them.
+    """
+    axes, sources = columns.shape
+    # Where the evidence says nothing, a column may turn by about a radian.
+    inverse = np.linalg.inv(information + (1 + 1e-12 * np.abs(information).max(initial=0)) * np.eye(len(information)))
+    blocks = np.einsum("rpispj->rspij", inverse.reshape(2, sources, axes, 2, sources, axes))
+    covariances = blocks[0, 0] + blocks[1, 1] + 1j * (blocks[1, 0] - blocks[0, 1])
+    physical = to_antennas @ columns
+    unit = unit_columns(physical).T[..., None]
+    across = to_antennas - unit * (hermitian(unit) @ to_antennas)  # a change of scale is no error
+    variance = np.einsum("pqi,pqi->p", across @ covariances, across.conj()).real / power(physical).sum(axis=0)
+    return np.sqrt(np.clip(variance, 1e-12, 1))
+
+
+def is_precise(uncertainty: np.ndarray) -> bool:
+    """Whether columns with this `uncertainty` are good enough to call reliable."""
+    return bool(np.mean(uncertainty**2) < _MAX_TYPICAL_UNCERTAINTY**2 and uncertainty.max() < _MAX_UNCERTAINTY)
+
+
+def has_parallel_columns(mixing: np.ndarray) -> bool:
+    """Whether two of the unit columns are too close to be taken for two transmitters."""
+    return bool(np.abs(np.triu(hermitian(mixing) @ mixing, 1)).max() > _MAX_COSINE)
+
+
+def reason(mixing: np.ndarray, uncertainty: np.ndarray, count_fault: str, if_imprecise: str) -> str:
+    """Why the estimate is unreliable; empty if it is reliable."""
+    if count_fault == TOO_MANY:
+        return TOO_MANY
+    reasons = [count_fault, PARALLEL * has_parallel_columns(mixing)]
+    if count_fault != COUNT_TOO_HIGH and not is_precise(uncertainty):
+        reasons.append(if_imprecise)
+    return "; ".join(filter(None, reasons))

@@ -1,0 +1,18 @@
+"""The powers of sources whose columns are known."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+
+def source_powers(columns: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, float]:
+    """The p ≥ 0 and n ≥ 0 for which `Σ p a aᴴ + n noise` is nearest to the identity.
+
+    `columns` (axes, sources) and `noise` (axes, axes) are in whitened axes, where the identity is the covariance.
+    """
+    terms = np.concatenate([np.einsum("ip,jp->pij", columns, columns.conj()), noise[None]])
+    design = np.ascontiguousarray(terms, complex).reshape(len(terms), -1).view(float).T
+    norms = np.linalg.norm(design, axis=0) + 1e-300
+    target = np.eye(len(noise), dtype=complex).ravel().view(float)
+    ridge = 1e-3 * np.eye(len(terms))  # keeps the fit unique when columns repeat
+    fitted = nnls(np.vstack([design / norms, ridge]), np.r_[target, np.zeros(len(terms))], maxiter=1000)[0] / norms
+    return fitted[:-1], float(fitted[-1])
