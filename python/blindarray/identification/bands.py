@@ -13,7 +13,8 @@ _MAX_BANDS = 128
 _TAPER = 0.1  # of the frame at each end; without it, the ends leak into all bands as one false source
 _DYNAMIC_RANGE = 1e-3  # of a band's power per channel: no real array keeps one column more exactly
 _NOISE_MISMATCH = 0.02  # how far real channels' noise spectra may differ in shape
-_FLAT_FLOOR = 2.5  # the ratio within which eigenvalues are one noise floor
+_STOP_BAND = 1e-3
+_FLAT_FLOOR = 1.8  # the ratio within which eigenvalues are one noise floor
 _CLEAR_OF_FLOOR = 16
 
 
@@ -21,17 +22,20 @@ _CLEAR_OF_FLOOR = 16
 class Bands:
     """The whitened frame in bands that differ by more than sampling noise."""
 
-    covariances: np.ndarray  # (bands, axes, axes)
+    covariances: np.ndarray  # (bands, axes, axes), each divided by its level
+    levels: np.ndarray  # (bands,)
     bins: np.ndarray  # (bands,): the independent samples in each
     noise: np.ndarray  # (axes, axes)
     noise_bins: float
     noise_is_correlated: bool  # so strongly that white Gaussian sources could hide in it
     sensor_noise: np.ndarray  # (axes, axes): what unit noise on every channel becomes
+    # The mean squared spectrum, (axes, axes): how many samples make an independent one in each direction.
+    peakiness: np.ndarray
 
     def slices(self) -> Slices:
         """Each band less the noise, whitened by its own covariance, where its sampling noise is even."""
         maps = inverse_root(self._loaded(), 2)
-        noise = maps @ self.noise @ hermitian(maps)
+        noise = maps @ self.noise @ hermitian(maps) / self.levels[:, None, None]
         # Where the noise has been filtered away, the nuisance must not start far above the band.
         noise /= np.maximum(np.einsum("kii->k", noise).real / len(self.noise), 1)[:, None, None]
         noise_share = power(noise).sum(axis=(1, 2)) / len(self.noise)
@@ -39,11 +43,7 @@ class Bands:
         data = maps @ self.covariances @ hermitian(maps) - noise
         scale = variance[:, None, None] ** -0.5
         # The noise's level is free in each band, up to the band's own.
-        return Slices(data * scale, maps, noise * scale / np.sqrt(noise_share)[:, None, None])
-
-    def peakiness(self) -> np.ndarray:
-        """The mean squared spectrum, (axes, axes): how many samples make an independent one in each direction."""
-        return np.tensordot(self.bins / self.bins.sum(), self.covariances @ self.covariances, 1)
+        return Slices(data * scale, maps, noise * scale / np.sqrt(noise_share)[:, None, None], np.zeros(len(data), bool))
 
     def _loaded(self) -> np.ndarray:
         channel_power = np.einsum("kii->ki", self.covariances).real @ (1 / self.sensor_noise.diagonal())
@@ -58,42 +58,58 @@ def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray) -> Bands:
     window, efficiency = _window(samples)
     spectrum = scipy.fft.fft(y * window, overwrite_x=True)[:, : count * width]
     pieces = spectrum.reshape(axes, count, width).swapaxes(0, 1).astype(complex)
-    sensor_noise = np.diag(eigenvalues[0] / eigenvalues)
+    scales = np.sqrt(eigenvalues / eigenvalues[0])
+    sensor_noise = np.diag(scales**-2)
     narrow = pieces @ hermitian(pieces) / width + 1e-9 * sensor_noise / axes + 1e-9 * np.eye(axes)
-    covariances, bins = merge_alike(narrow, width * efficiency)
+    # Where the spectrum is steep, a few bins carry a band: its kurtosis tells how few.
+    distance = (pieces.conj() * (np.linalg.inv(narrow) @ pieces)).real.sum(axis=1)
+    narrow_bins = width * efficiency / np.maximum((distance**2).mean(axis=1) / (axes * (axes + 1)), 1)
+    scatter = narrow * (np.einsum("kii->k", narrow).real / (width * efficiency))[:, None, None]
+    peakiness = (narrow @ narrow - scatter).mean(axis=0)
 
-    level = np.exp(np.linalg.slogdet(covariances)[1] / axes)
-    order = np.argsort(level)
+    # Bands that differ only in level say the same about the columns.
+    narrow_levels = np.exp(np.linalg.slogdet(narrow)[1] / axes)
+    shapes = narrow / narrow_levels[:, None, None]
+    groups = group_alike(shapes, narrow_bins) * narrow_bins
+    bins = groups.sum(axis=1)
+    covariances = np.tensordot(groups / bins[:, None], shapes, 1)
+    levels = bins / (groups @ (1 / narrow_levels))
+
+    # A filter's stop band holds only leakage and rounding, whose colour is not that of the noise.
+    weakest = np.linalg.eigvalsh(covariances * levels[:, None, None] * np.outer(scales, scales))[:, 0]
+    passed = weakest >= _STOP_BAND * weakest.max()
+    covariances, levels, bins = covariances[passed], levels[passed], bins[passed]
+
+    true_levels = levels * np.exp(np.linalg.slogdet(covariances)[1] / axes)
+    order = np.argsort(true_levels)
     enough = np.searchsorted(np.cumsum(bins[order]), bins.sum() / 16)
-    quiet = level <= 1.15 * level[order[enough]]
-    weights = bins[quiet] / level[quiet]
-    floor = np.tensordot(weights / weights.sum(), covariances[quiet], 1)
-    noise, correlated = _without_clear_sources(floor, np.sqrt(eigenvalues / eigenvalues[0]))
-    return Bands(covariances, bins, noise, bins[quiet].sum(), correlated, sensor_noise)
+    quiet = true_levels <= 1.1 * true_levels[order[enough]]
+    floor = np.tensordot((bins * levels)[quiet] / bins[quiet].sum(), covariances[quiet], 1)
+    noise, correlated = _without_clear_sources(floor, scales)
+    return Bands(covariances, levels, bins, noise, bins[quiet].sum(), correlated, sensor_noise, peakiness)
 
 
-def merge_alike(covariances: np.ndarray, samples_each: float) -> tuple[np.ndarray, np.ndarray]:
-    """Merge neighbours, in a binary tree, unless the Gaussian likelihood says that they differ.
+def group_alike(covariances: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Which of a power of two of `covariances`, each of so many `samples`, to merge: a mask (groups, covariances).
 
-    Slices that differ only by sampling noise would add that noise to the fit, and no evidence. Returns the
-    merged covariances and the samples in each.
+    Slices that differ only by sampling noise would add that noise to the fit, and no evidence. So neighbours
+    merge, in a binary tree, unless the Gaussian likelihood says that they differ.
     """
-    axes = covariances.shape[1]
-    levels = [covariances]
-    while len(levels[-1]) > 1:
-        levels.append((levels[-1][::2] + levels[-1][1::2]) / 2)
-    best, whole = np.full(2 * len(covariances), np.inf), []
-    for depth, level in enumerate(levels):
-        as_one = samples_each * 2**depth * np.linalg.slogdet(level)[1] + 1.2 * axes**2 + 5
+    count, axes, _ = covariances.shape
+    best, whole, sums = np.full(2 * count, np.inf), [], covariances * samples[:, None, None]
+    while True:
+        as_one = samples * (np.linalg.slogdet(sums)[1] - axes * np.log(samples)) + 1.2 * axes**2 + 5
         as_two = best[::2] + best[1::2]
         whole.append(as_one <= as_two)
         best = np.minimum(as_one, as_two)
-    kept, sizes, reached = [], [], np.ones(1, bool)
-    for depth in reversed(range(len(levels))):
-        kept.append(levels[depth][reached & whole[depth]])
-        sizes += [samples_each * 2**depth] * len(kept[-1])
-        reached = np.repeat(reached & ~whole[depth], 2)
-    return np.concatenate(kept), np.array(sizes)
+        if len(sums) == 1:
+            break
+        sums, samples = sums[::2] + sums[1::2], samples[::2] + samples[1::2]
+    group = np.arange(count)
+    for depth, merged in enumerate(whole):
+        node = np.arange(count) >> depth
+        group = np.where(merged[node], node << depth, group)
+    return (group == np.unique(group)[:, None]).astype(float)
 
 
 def inverse_root(matrices: np.ndarray, degree: int) -> np.ndarray:
@@ -110,8 +126,8 @@ def _without_clear_sources(floor: np.ndarray, scales: np.ndarray) -> tuple[np.nd
     """
     values, vectors = principal_axes(floor * np.outer(scales, scales))
     flat = values < _FLAT_FLOOR * values[-1]
-    if (flat.sum() > 1 or len(values) == 2) and (values[~flat] > _CLEAR_OF_FLOOR * values[-1]).any():
-        values = np.where(values > 2 * _FLAT_FLOOR * values[-1], values[flat].mean(), values)
+    if (flat.sum() > 1 or len(values) == 2) and (values[~flat] > _CLEAR_OF_FLOOR * values[flat].max()).all():
+        values = np.where(flat, values, values[flat].mean())
     noise = vectors * values @ hermitian(vectors) / np.outer(scales, scales)
     return noise, bool(values.max() > _CLEAR_OF_FLOOR * values.min())
 

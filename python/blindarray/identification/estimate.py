@@ -17,11 +17,12 @@ from .ggf import ggf_slices, processing_points
 from .likelihood import refine_by_likelihood
 from .order import chance_gain, choose_count, count_fault, misfit, most_sources, polished
 from .result import Identification, standard_columns
-from .search import with_count
+from .search import restarts, with_count
 from .solver import Fit, evaluate, refine
 
 METHODS = ("auto", "ggf-als", "ggf-tals")
 
+_RESTARTS = 3
 _WORTH_REFINING = (0.015, 0.3)  # the uncertainty from the slices, for the likelihood to be tried
 
 
@@ -66,6 +67,11 @@ def weigh(evidence: Evidence, num_sources: int | None, seed: int, start: np.ndar
         fit, larger = choose_count(fit, min(hints.shape[1], checks.MAX_SOURCES), hints, rng)
     else:
         fit, larger = with_count(fit, num_sources, hints, rng)
+    # Faint evidence for more sources than axes leaves several minima, which trades do not connect.
+    if fit.num_sources > len(hints) and fit.worth.min() < 12 * chance_gain(fit):
+        rival = min(restarts(fit, _RESTARTS, rng), key=lambda other: other.cost)
+        if rival.cost < fit.cost - 1:
+            fit, larger = with_count(rival, fit.num_sources, hints, rng)
     return Weighed(evidence, fit, count_fault(fit, larger, hints.shape[1]))
 
 
@@ -88,7 +94,7 @@ def auto_estimate(counts: ImproperCounts, index: int, weighed: Weighed, *, thoro
         # The likelihood takes the noise as part of the sources, which biases it by about the noise's share.
         bias = max(_WORTH_REFINING[0], noise / frame.values[min(sources, axes) - 1] / 2)
         if bias < np.sqrt(np.mean(uncertainty**2)) < _WORTH_REFINING[1] and not _look_gaussian(weighed.fit):
-            oversampling = np.linalg.eigvalsh(evidence.bands.peakiness())[-1]
+            oversampling = np.linalg.eigvalsh(evidence.bands.peakiness)[-1]
             columns, information = refine_by_likelihood(frame.y, columns, powers, information, oversampling)
             uncertainty = np.hypot(verdict.column_uncertainty(information, columns, frame.to_antennas), bias)
 
@@ -113,17 +119,13 @@ def ggf_estimate(balanced: Balanced, index: int, num_sources: int, settings: Ide
 
     # The slices span at most axes² dimensions, so that is how many are independent.
     spare = max(axes**2 - num_sources, 1)
-    noise = max(fit.cost / (spare * min(len(slices.data), spare)), slices_noise_floor(settings.num_points, axes))
+    noise = fit.cost / (spare * min(len(slices.data), spare)) + 1e-12
     uncertainty = verdict.column_uncertainty(fit.normal_equations[0] / noise, fit.columns, frame.to_antennas)
     fault = verdict.TOO_MANY if num_sources > max(2 * axes - 2, 1) else ""
     powers, _ = source_powers(fit.columns, np.diag(1 / frame.values))
     if_imprecise = f"{verdict.TOO_FEW_SAMPLES}, or the sources are Gaussian, or the count is wrong"
     carriers = np.full(num_sources, np.nan)
     return _result(frame, fit.columns, powers, uncertainty, carriers, fit, fault, if_imprecise, settings.method)
-
-
-def slices_noise_floor(num_points: int, axes: int) -> float:
-    return 0.0
 
 
 def _look_gaussian(fit: Fit) -> bool:

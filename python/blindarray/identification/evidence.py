@@ -1,13 +1,13 @@
 """Whiten a frame, and gather all its evidence as slices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..detection.receiver import Search, axes_above_noise
 from ..imbalance import Balanced
 from ..moments import hermitian, power
-from .bands import Bands, inverse_root, merge_alike, split_into_bands
+from .bands import Bands, group_alike, inverse_root, split_into_bands
 from .ggf import curvature_slices
 from .slices import Slices, joined, plain_slices, unit_columns
 
@@ -75,29 +75,33 @@ def gather(balanced: Balanced, index: int, search: Search, axes: int) -> Evidenc
     """The evidence of frame `index`, whose improper sources `search` found."""
     frame = whiten(balanced, index, axes)
     bands = split_into_bands(frame.y, frame.values)
-    peakiness = bands.peakiness()
+    peakiness = bands.peakiness
     line_columns = frame.from_antennas(search.columns(balanced, index))
-    second_order = [bands.slices(), _stretch_slices(frame.y, peakiness), _line_slices(search, line_columns)]
+    second_order = [bands.slices(), _stretch_slices(frame.y, bands), _line_slices(search, line_columns)]
     shared_lines = {t.shared_line for t in search.transmitters if t.shared_line is not None}
     curvature = curvature_slices(frame.y, inverse_root(peakiness, 8), bands.noise, sorted(shared_lines))
     return Evidence(frame, [joined(second_order), curvature], bands, line_columns)
 
 
-def _stretch_slices(y: np.ndarray, peakiness: np.ndarray) -> Slices:
+def _stretch_slices(y: np.ndarray, bands: Bands) -> Slices:
     """How the covariance changes with time, which shows sources that fade or come in bursts."""
     axes, samples = y.shape
-    independent = samples / np.linalg.eigvalsh(peakiness)[-1]
+    impulsiveness = max(np.mean(power(y).sum(axis=0) ** 2) / (axes * (axes + 1)), 1)
+    independent = samples / np.linalg.eigvalsh(bands.peakiness)[-1] / impulsiveness
     count = min(_STRETCHES, 2 ** max(0, int(np.log2(independent / (8 * axes)))))
     pieces = y[:, : samples // count * count].reshape(axes, count, -1).swapaxes(0, 1)
-    covariances, sizes = merge_alike(_covariance(pieces) + 1e-6 * np.eye(axes), independent / count)
+    covariances = _covariance(pieces) + 1e-6 * np.eye(axes)
+    groups = group_alike(covariances, np.full(count, independent / count))
+    sizes = groups.sum(axis=1)
+    covariances = np.tensordot(groups / sizes[:, None], covariances, 1)
     if len(sizes) == 1:
         return plain_slices(covariances[:0], np.eye(axes))
-    mapping = inverse_root(peakiness, 4)
+    mapping = inverse_root(bands.peakiness, 4)
     # A loud stretch has more sampling noise than the mean one.
     loudness = np.maximum(np.linalg.eigvalsh(covariances)[:, -1], 1)
-    weights = np.sqrt(sizes / independent * samples) / loudness
-    changes = mapping @ (covariances - np.eye(axes)) @ mapping
-    return plain_slices(changes * weights[:, None, None], mapping)
+    weights = (np.sqrt(sizes / count * samples / impulsiveness) / loudness)[:, None, None]
+    changes = plain_slices(mapping @ (covariances - np.eye(axes)) @ mapping * weights, mapping)
+    return replace(changes, nuisance=mapping @ bands.noise @ mapping * weights)
 
 
 def _line_slices(search: Search, columns: np.ndarray) -> Slices:
@@ -106,7 +110,8 @@ def _line_slices(search: Search, columns: np.ndarray) -> Slices:
     blur = np.array([search.transmitters[i].blur for i in own]) + 1e-6
     lines = columns.T[own]
     weights = np.sqrt(max(search.rank - 1, 1) / blur)
-    return plain_slices(weights[:, None, None] * lines[:, :, None] * lines[:, None, :].conj(), np.eye(len(columns)))
+    data = weights[:, None, None] * lines[:, :, None] * lines[:, None, :].conj()
+    return plain_slices(data, np.eye(len(columns)), exclusive=True)
 
 
 def _covariance(y: np.ndarray) -> np.ndarray:

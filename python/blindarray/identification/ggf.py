@@ -85,7 +85,7 @@ def curvature_slices(y: np.ndarray, mapping: np.ndarray, noise: np.ndarray, freq
     cumulant = moment - 2 * _square(covariance / samples)
     nuisance = _square(mapping @ noise @ hermitian(mapping))
     scale = np.sqrt(samples / _cumulant_variance(y))
-    return Slices(scale * cumulant[None], mapping[None], scale * nuisance[None], squared=True)
+    return Slices(scale * cumulant[None], mapping[None], scale * nuisance[None], np.zeros(1, bool), squared=True)
 
 
 def _cumulant_variance(y: np.ndarray) -> float:
@@ -93,7 +93,8 @@ def _cumulant_variance(y: np.ndarray) -> float:
     axes, size = len(y), len(y) * (len(y) + 1) // 2
     r = power(y).sum(axis=0)
     squared_eigenvalues = (r * r - 4 * r + 2) ** 2 + (axes - 1) * (2 - 2 * r) ** 2 + 4 * (size - axes)
-    return float(squared_eigenvalues.mean()) / size**2
+    # With heavy tails, no single sample may look like a source.
+    return float(max(squared_eigenvalues.mean() / size**2, squared_eigenvalues.max() / (4 * len(r))))
 
 
 def _square(matrix: np.ndarray) -> np.ndarray:

@@ -50,7 +50,8 @@ def refine_by_likelihood(
     amplitudes = np.sqrt(powers)
     to_unit = np.concatenate([np.tile(np.repeat(amplitudes, axes), 2), np.ones(2 * sources)])
     prior = np.zeros((n + 2 * sources,) * 2)
-    prior[:n, :n] = information + 10 * np.eye(n)
+    # The slices come from the same samples, so they count for little beside the likelihood.
+    prior[:n, :n] = information / 4 + 10 * np.eye(n)
 
     def cost(point: _Point, offset: np.ndarray) -> float:
         return offset @ prior @ offset - 2 * weight * point.log_likelihood

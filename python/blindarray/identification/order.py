@@ -20,9 +20,19 @@ def misfit(fit: Fit) -> float:
     return max(fit.cost / fit.freedom, 1.0)
 
 
-def is_needed(smaller: Fit, larger: Fit) -> bool:
-    """Whether the extra column of `larger` explains more than a column fitted to noise would."""
-    return smaller.cost - larger.cost > chance_gain(smaller) * misfit(larger)
+def is_needed(smaller: Fit, larger: Fit, noise: float | None = None) -> bool:
+    """Whether the extra column of `larger` explains more than a column fitted to `noise` would.
+
+    Sources with one spectrum differ only in the fourth-order slice, the last family. The other slices would
+    bury that, so it is also tested alone.
+    """
+    gain = smaller.cost - larger.cost
+    fourth_before, fourth = smaller.parts[-1], larger.parts[-1]
+    fourth_gain = min(gain, fourth_before.costs[0] - fourth.costs[0])
+    fourth_noise = max(fourth.costs[0] / max(fourth.freedom[0], 1), 1)
+    if fourth_gain > 8 * (len(smaller.columns) + 1) * (noise or max(fourth_noise, misfit(larger))):
+        return True
+    return gain > chance_gain(smaller) * (noise or misfit(larger))
 
 
 def chance_gain(fit: Fit) -> float:
@@ -37,19 +47,24 @@ def choose_count(fit: Fit, at_least: int, hints: np.ndarray, rng: np.random.Gene
     # While several sources are missing, each looks small beside the misfit, so this test is the loose one.
     while fit.num_sources < most:
         larger = grown(fit, hints, rng)
-        if fit.num_sources >= at_least and fit.cost - larger.cost < chance_gain(fit):
+        if fit.num_sources >= at_least and not is_needed(fit, larger, noise=1):
             break
         fit = larger
     fit = refine(fit, 3e-3)
     while fit.num_sources > at_least:
-        # Two columns can share one source's work, so a column's worth alone does not clear it.
-        if fit.worth.min() > 30 * chance_gain(fit) * misfit(fit):
-            break
-        smaller = refine(shrunk(fit), 3e-3)
-        if is_needed(smaller, fit):
+        smaller = _without_spare_column(fit)
+        if smaller is None:
             break
         fit = smaller
     return with_count(fit, fit.num_sources, hints, rng)
+
+
+def _without_spare_column(fit: Fit) -> Fit | None:
+    """`fit` without its least useful column, if the others can do that column's work."""
+    if fit.worth.min() > 30 * chance_gain(fit) * misfit(fit):
+        return None
+    smaller = refine(shrunk(fit), 3e-3)
+    return None if is_needed(smaller, fit) else smaller
 
 
 def count_fault(fit: Fit, larger: Fit, num_improper: int) -> str:
@@ -58,7 +73,7 @@ def count_fault(fit: Fit, larger: Fit, num_improper: int) -> str:
         return verdict.TOO_MANY
     if fit.num_sources < num_improper or is_needed(fit, larger):
         return verdict.TOO_MANY if fit.num_sources == most_sources(len(fit.columns)) else verdict.COUNT_TOO_LOW
-    if fit.num_sources > num_improper and fit.worth.min() < chance_gain(fit) * misfit(fit):
+    if fit.num_sources > num_improper and _without_spare_column(fit) is not None:
         return verdict.COUNT_TOO_HIGH
     return ""
 

@@ -42,6 +42,13 @@ def with_count(fit: Fit, count: int, hints: np.ndarray, rng: np.random.Generator
     return fit, larger
 
 
+def restarts(fit: Fit, count: int, rng: np.random.Generator) -> list[Fit]:
+    """Fits from `count` random starts, with as many columns as `fit`."""
+    axes, sources = fit.columns.shape
+    starts = rng.standard_normal((count, axes, 2 * sources)).view(complex)
+    return [refine(evaluate(fit.families, start), 3e-3, 25) for start in starts]
+
+
 def _residual_axes(part: FamilyFit) -> np.ndarray:
     """The columns that would give the extreme eigenvectors of the largest residuals: (axes, candidates)."""
     worst = np.argsort(part.costs)[-8:]

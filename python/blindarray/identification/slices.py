@@ -21,6 +21,7 @@ class Slices:
     data: np.ndarray  # (slices, size, size)
     maps: np.ndarray  # (slices, axes, axes)
     nuisance: np.ndarray  # (slices, size, size): as large as it is likely to be, or zeros
+    exclusive: np.ndarray  # (slices,): only the column that suits the slice best has a coefficient
     squared: bool = False
     # The prior variance of each c, (slices, sources + 1). None leaves the sources' all but free.
     prior: np.ndarray | None = None
@@ -38,12 +39,13 @@ class Slices:
         """Even a free coefficient is not much larger than its slice; that stops columns cancelling."""
         return 4 * self.energy[:, None] + 1
 
-    def prior_for(self, sources: int) -> np.ndarray:
-        """The prior variance of each c, (slices, sources + 1)."""
+    def prior_for(self, suitability: np.ndarray) -> np.ndarray:
+        """The prior variance of each c, (slices, sources + 1), given each lᴴ slice l, (slices, sources)."""
         if self.prior is not None:
             return self.prior
-        prior = np.ones((len(self.data), sources + 1))
-        prior[:, :-1] = self.free_prior
+        prior = np.ones((len(self.data), suitability.shape[1] + 1))
+        barred = self.exclusive[:, None] & (suitability < suitability.max(axis=1, keepdims=True, initial=0))
+        prior[:, :-1] = np.where(barred, 1e-6, self.free_prior)
         return prior
 
     def lifted(self, columns: np.ndarray) -> np.ndarray:
@@ -66,14 +68,14 @@ class Slices:
         return replace(self, data=self.data * weights[:, None, None], prior=prior)
 
 
-def plain_slices(data: np.ndarray, mapping: np.ndarray) -> Slices:
+def plain_slices(data: np.ndarray, mapping: np.ndarray, *, exclusive: bool = False) -> Slices:
     """Slices with one map for all and no nuisance."""
-    return Slices(data, np.broadcast_to(mapping, data.shape), np.zeros_like(data))
+    return Slices(data, np.broadcast_to(mapping, data.shape), np.zeros_like(data), np.full(len(data), exclusive))
 
 
 def joined(families: list[Slices]) -> Slices:
     """Second-order families as one."""
-    return Slices(*(np.concatenate([getattr(f, name) for f in families]) for name in ("data", "maps", "nuisance")))
+    return Slices(*(np.concatenate([getattr(f, name) for f in families]) for name in ("data", "maps", "nuisance", "exclusive")))
 
 
 def unit_columns(columns: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class FamilyFit:
         target = np.empty((count, sources + 1))
         target[:, :-1] = _column_dots(lifted, self.data_lifted)
         target[:, -1] = _column_dots(slices.nuisance, slices.data).sum(axis=1)
-        self.prior = slices.prior_for(sources)
+        self.prior = slices.prior_for(target[:, :-1])
         gram.reshape(count, -1)[:, :: sources + 2] += 1 / self.prior
         self.inverse_gram = np.linalg.inv(gram)
         self.coefficients = (self.inverse_gram @ target[..., None])[..., 0]  # (slices, sources + 1)
@@ -56,7 +56,11 @@ class FamilyFit:
             [power(hermitian(self.lifted) @ new), _column_dots(new, self.slices.nuisance @ new)[:, None]], axis=1
         )
         own = 1 + 1 / self.slices.free_prior - (shared * (self.inverse_gram @ shared)).sum(axis=1)
-        return (_column_dots(new, self.residual @ new) ** 2 / np.maximum(own, 1e-12)).sum(axis=0)
+        gains = _column_dots(new, self.residual @ new) ** 2 / np.maximum(own, 1e-12)
+        alone = self.slices.exclusive
+        taken_over = _column_dots(new[alone], self.slices.data[alone] @ new[alone]) ** 2
+        gains[alone] = np.maximum(taken_over - (self.slices.energy - self.costs)[alone, None], 0)
+        return gains.sum(axis=0)
 
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
         """Half the Gauss-Newton Hessian and of the descent direction, over [real, imag] of (sources, axes)."""
