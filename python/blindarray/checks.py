@@ -31,6 +31,18 @@ def number(name: str, value: Any, above: float = -math.inf, below: float = math.
     return float(value)
 
 
+def optional_positive(name: str, value: Any) -> float | None:
+    """Return `value` as a positive float, or None for None and for 0, which is how GRC leaves it out."""
+    return None if value is None or value == 0 else number(name, value, above=0)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool. Text is refused, since "False" would count as true."""
+    if not (isinstance(value, numbers.Real | np.bool_) and value in (0, 1)):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def one_of(name: str, value: Any, options: Collection[str]) -> str:
     """Return `value` if it is one of `options`."""
     if not isinstance(value, str) or value not in options:

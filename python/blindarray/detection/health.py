@@ -43,7 +43,7 @@ def channel_health(moments: Moments, index: int) -> ChannelHealth:
 
 
 def _piled_at_peak(planes: np.ndarray) -> np.ndarray:
-    """Per row: more samples at the peak than in the fifth of the range under it, where a tail would have more.
+    """Per row: more samples at the peak than in the 4% of the range under it, where a tail would have more.
 
     A sinusoid dwells near its peak but more so under it, and coarse quantisation leaves few at the top step.
     """

@@ -106,6 +106,10 @@ class ImproperCounts:
             row[: len(strongest)] = strongest
         return padded
 
+    def symptoms(self, index: int) -> tuple[int, bytes]:
+        """Something cheap that changes when a channel of frame `index` dies or is duplicated."""
+        return int(self._moments.rank[index]), self._moments.dead[index].tobytes()
+
     def health(self, index: int) -> ChannelHealth:
         """The channel health of frame `index`."""
         if self._ideal:

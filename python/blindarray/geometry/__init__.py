@@ -1,0 +1,1 @@
+"""Antenna positions, calibration and bearings."""

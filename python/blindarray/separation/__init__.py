@@ -1,0 +1,1 @@
+"""Source signals from frames and their mixing matrix."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.linalg import toeplitz
 
 from .scene import Noise, Scene, random_source
 from .waveforms import complex_normal
@@ -18,7 +18,8 @@ def detector_paper_frame(num_samples: int, *, coloured: bool = False, seed: int 
     signals = np.sqrt(2.5 * (1 + circularity)) * real + 1j * np.sqrt(2.5 * (1 - circularity)) * imag
     noise = complex_normal(rng, 60, num_samples)
     if coloured:
-        noise = lfilter([1], [1, 1 / 2, np.sqrt(7) / 4, 1 / 2, 1 / 4], noise / 2, axis=0)
+        feedback = np.r_[1, 1 / 2, np.sqrt(7) / 4, 1 / 2, 1 / 4, np.zeros(55)]  # across the sensors
+        noise = np.linalg.solve(toeplitz(feedback, np.zeros(60)), noise / 2)
     return (array @ signals + noise).astype(np.complex64)
 
 

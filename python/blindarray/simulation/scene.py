@@ -1,11 +1,13 @@
 """An array, its sources, its noise and its receiver's faults, with the truth known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .. import checks
+from ..geometry.arrays import as_geometry
 from .waveforms import IMPROPER_KINDS, Source, complex_normal, random_stretch
 
 MAX_COLUMN_COSINE = 0.85
@@ -135,16 +137,41 @@ def random_source(rng: np.random.Generator, kind: str) -> Source:
 
 
 def random_scene(
-    kinds: Sequence[str], num_channels: int = 4, snr_db: float = 10.0, *, faults: bool = False, seed: int = 0
+    kinds: Sequence[str],
+    num_channels: int = 4,
+    snr_db: float = 10.0,
+    *,
+    faults: bool = False,
+    seed: int = 0,
+    carriers: Sequence[float] = (),
+    samples_per_symbol: float | None = None,
+    bearings: Sequence[float] = (),
+    geometry: Any = None,
 ) -> Scene:
-    """Draw a scene with a source of each of `kinds`, at `snr_db` per source and antenna."""
+    """Draw a scene with a source of each of `kinds`, at `snr_db` per source and antenna.
+
+    `faults` adds DC, an IQ image and unequal channel gains and phases. What is not given is drawn:
+    `carriers` in cycles a sample, `samples_per_symbol`, and the columns, unless the sources have `bearings`
+    in degrees from the array of `geometry`.
+    """
+    kinds = kinds.replace(",", " ").lower().split() if isinstance(kinds, str) else kinds
+    for name, values in (("carriers", carriers), ("bearings", bearings)):
+        if len(values) not in (0, len(kinds)):
+            raise ValueError(f"{name} must have a value for each of the {len(kinds)} sources, not {len(values)}")
     num_channels = checks.channel_count(num_channels)
     checks.whole_number("the number of sources", len(kinds), 0, checks.MAX_SOURCES)
     noise_power = 10 ** (-checks.number("snr_db", snr_db, -200, 200) / 10)
     rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
+    sources = [random_source(rng, kind) for kind in kinds]
+    if len(carriers):
+        sources = [replace(source, carrier=carrier) for source, carrier in zip(sources, carriers, strict=True)]
+    if samples_per_symbol:
+        sources = [replace(source, samples_per_symbol=samples_per_symbol) for source in sources]
+    if len(bearings) and (geometry is None or len(as_geometry(geometry).positions) != num_channels):
+        raise ValueError(f"bearings need a geometry with {num_channels} antennas")
     return Scene(
-        sources=tuple(random_source(rng, kind) for kind in kinds),
-        array=random_array(rng, num_channels, len(kinds)),
+        sources=tuple(sources),
+        array=as_geometry(geometry).steering(bearings) if len(bearings) else random_array(rng, num_channels, len(kinds)),
         noise=Noise(noise_power),
         seed=int(rng.integers(2**62)),
         receiver=random_receiver(rng, num_channels, noise_power) if faults else None,

@@ -1,0 +1,98 @@
+"""The `improper_detector` block."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gnuradio import gr
+
+from .. import checks
+from ..detection.announcer import DEFAULT_HOLD, Announcer
+from ..detection.improper import DetectorSettings, ImproperCounts
+from ..reports import Fields, detection_fields
+from . import buffers
+from .base import Guarded, guarded
+from .messages import to_pmt
+from .tags import FrameClock, Stamps
+from .worker import LiveWorker
+
+Outcome = tuple[np.ndarray, np.ndarray | None, list[Fields]]  # counts, circularity, messages
+
+
+class improper_detector(Guarded, gr.sync_block):
+    """Counts the improper sources (BPSK, ASK, AM, MSK, OQPSK, tones) in each frame.
+
+    With `live`, the outputs repeat the newest result, and `num_skipped` counts the frames not looked at.
+    """
+
+    def __init__(
+        self,
+        num_channels: int,
+        frame_len: int = checks.DEFAULT_FRAME_LEN,
+        method: str = "mdl",
+        pfa: float = 1e-3,
+        model: str = "receiver",
+        max_rank: int | None = None,
+        hold: int = DEFAULT_HOLD,
+        live: bool = False,
+    ) -> None:
+        item = buffers.frame_type(num_channels, frame_len)
+        channels, self._frame_len = item.shape
+        self._settings = DetectorSettings(method, pfa, max_rank, model)
+        self._announcer = Announcer(hold)
+        self._batch = buffers.frames_per_batch(item)
+        self._worker = LiveWorker(self._count, self._batch) if checks.flag("live", live) else None
+        outputs = gr.py_io_signature(0, 2, [np.int32, (np.float32, (channels,))])
+        gr.sync_block.__init__(self, "improper_detector", [item], outputs)
+        self._outlet, self._clock = self.add_outlet("detection"), FrameClock(self._frame_len)
+        self._newest: tuple[Any, Any] = (-1, 0)
+        self._wants_circularity = False
+
+    @property
+    def num_skipped(self) -> int:
+        return self._worker.num_skipped if self._worker else 0
+
+    def set_method(self, method: str) -> None:
+        self._settings = replace(self._settings, method=method)
+
+    def set_pfa(self, pfa: float) -> None:
+        self._settings = replace(self._settings, pfa=pfa)
+
+    def set_model(self, model: str) -> None:
+        self._settings = replace(self._settings, model=model)
+
+    def set_max_rank(self, max_rank: int | None) -> None:
+        self._settings = replace(self._settings, max_rank=max_rank)
+
+    def set_hold(self, hold: int) -> None:
+        self._announcer.set_hold(hold)
+
+    @guarded
+    def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
+        frames = input_items[0] if self._worker else input_items[0][: self._batch]
+        count, self._wants_circularity = len(frames), len(output_items) > 1
+        stamps = self._clock.stamps(self.get_tags_in_window(0, 0, count), self.nitems_read(0))
+        outcomes = self._worker.offer(frames, stamps) if self._worker else self._count(frames, 0, stamps)
+        self._publish(outcomes)
+        for counts, circularity, _ in outcomes:
+            newest = -1 if self._worker else slice(None)
+            self._newest = counts[newest], 0 if circularity is None else circularity[newest]
+        for output, values in zip(output_items, self._newest, strict=False):
+            output[:count] = values
+        return count
+
+    def finish(self) -> None:
+        if self._worker:
+            self._publish(self._worker.drain())
+
+    def _count(self, frames: np.ndarray, first: int, stamps: Stamps) -> list[Outcome]:
+        counts, messages = ImproperCounts(frames, self._settings), []
+        for index in range(len(frames)) if self._outlet.is_connected else ():
+            if result := self._announcer.news(counts, index, stamps.num_retunes(first + index)):
+                messages.append(detection_fields(result, stamps[first + index], self._frame_len))
+        return [(counts.counts, counts.circularity() if self._wants_circularity else None, messages)]
+
+    def _publish(self, outcomes: list[Outcome]) -> None:
+        for _, _, messages in outcomes:
+            for fields in messages:
+                self._outlet.publish(to_pmt(fields | {"num_skipped": self.num_skipped}))

@@ -1,0 +1,45 @@
+"""The `recording_sink` block."""
+
+import os
+
+import numpy as np
+from gnuradio import gr
+
+from .. import checks
+from ..recordings.sigmf_writer import SigmfWriter
+from .base import Guarded, guarded
+from .tags import ChannelTags
+
+
+class recording_sink(Guarded, gr.sync_block):
+    """Records the channels as one SigMF recording, with a capture at each overflow and retune.
+
+    `sample_rate` and `frequency` replace the stream's tags, or stand in where there are none.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike,
+        num_channels: int,
+        sample_rate: float | None = None,
+        frequency: float | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        channels = checks.whole_number("num_channels", num_channels, 1, checks.MAX_CHANNELS)
+        given = {"rx_rate": checks.optional_positive("sample_rate", sample_rate), "rx_freq": checks.optional_positive("frequency", frequency)}
+        self._given = {key: value for key, value in given.items() if value}
+        self._writer = SigmfWriter(path, channels, checks.flag("overwrite", overwrite))
+        self._writer.note(self._given)
+        self._reader = ChannelTags()
+        gr.sync_block.__init__(self, "recording_sink", [np.complex64] * channels, None)
+
+    @guarded
+    def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
+        samples, start, done = np.stack(input_items, axis=1).T, self.nitems_read(0), 0
+        marks, _ = self._reader.read(self, len(samples), start, start + samples.shape[1])
+        for offset, values in marks:
+            self._writer.write(samples[:, done : offset - start])
+            self._writer.note(values | self._given)
+            done = offset - start
+        self._writer.write(samples[:, done:])
+        return samples.shape[1]

@@ -1,0 +1,32 @@
+"""The `recording_source` block."""
+
+import os
+from collections.abc import Sequence
+
+from .. import checks
+from ..recordings.opening import open_quietly
+from . import buffers
+from .sample_source import SampleSource
+
+
+class recording_source(SampleSource):
+    """Replays a recording with the tags that a USRP would send. It is not throttled.
+
+    The parameters are those of `open_recording`, whose result is in `recording`.
+    """
+
+    def __init__(
+        self,
+        paths: str | os.PathLike | Sequence[str | os.PathLike],
+        num_channels: int | None = None,
+        datatype: str | None = None,
+        sample_rate: float | None = None,
+        frequency: float | None = None,
+        variable: str | None = None,
+        repeat: bool = False,
+    ) -> None:
+        self.recording = source = open_quietly([paths], datatype, num_channels, sample_rate, frequency, variable)
+        piece_len = buffers.samples_per_buffer(source.num_channels) // 8
+        super().__init__("recording_source", source.num_channels, source.num_samples, source.reader, source.marks, piece_len, checks.flag("repeat", repeat))
+        for note in source.notes:
+            self.logger.warn(note)

@@ -1,0 +1,1 @@
+"""The Qt widget of `array_display`. Nothing else in the package imports it."""

@@ -1,0 +1,121 @@
+"""A recording, whatever its format."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..framing import Framer
+from ..timeline import Stamp
+
+Mark = tuple[int, dict[str, Any]]  # a sample, and the stream tags on it
+_BATCH_VALUES = 2**18
+
+
+class RecordingError(ValueError):
+    """A file cannot be used. The message names the file and the cause, in one line."""
+
+    def __init__(self, name: object, cause: object) -> None:
+        super().__init__(name, cause)
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: {' '.join(str(self.args[1]).split())}"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`samples`, (channels, samples), and what is known of the first."""
+
+    samples: np.ndarray
+    stamp: Stamp
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Samples that are read when they are asked for. Integers are scaled to ±1.
+
+    Attributes
+    ----------
+    marks
+        The tags that a USRP would have sent, by sample.
+    notes
+        What was wrong with the files but did not stop them being read.
+    """
+
+    name: str
+    num_channels: int
+    num_samples: int
+    reader: Callable[[int, int], np.ndarray] = field(repr=False)
+    marks: tuple[Mark, ...] = field(default=(), repr=False)
+    notes: tuple[str, ...] = ()
+    sigmf_pair: tuple[dict[str, Any], Path] | None = field(default=None, repr=False)  # metadata and dataset
+
+    @property
+    def start(self) -> Stamp:
+        """What is known of the first sample."""
+        return Stamp().after(*self.marks[0])[0] if self.marks and not self.marks[0][0] else Stamp()
+
+    @property
+    def sample_rate(self) -> float | None:
+        """In Hz, at the start."""
+        return self.start.rx_rate
+
+    @property
+    def frequency(self) -> float | None:
+        """The tuning in Hz, at the start."""
+        return self.start.rx_freq
+
+    def read(self, start: int = 0, count: int | None = None) -> np.ndarray:
+        """Up to `count` samples from `start` on, regardless of gaps: complex64 (channels, samples)."""
+        left = self.num_samples - checks.whole_number("start", start, 0, self.num_samples)
+        return self.reader(int(start), left if count is None else min(checks.whole_number("count", count, 0), left))
+
+    def frames(self, frame_len: int = checks.DEFAULT_FRAME_LEN, settling_time: Any = "auto") -> Iterator[Frame]:
+        """The frames that `vectorize` would make: none spans a gap or a retune."""
+        for batch, stamps in self.batches(frame_len, settling_time):
+            yield from map(Frame, batch, stamps)
+
+    def batches(self, frame_len: int, settling_time: Any = "auto") -> Iterator[tuple[np.ndarray, list[Stamp]]]:
+        """The same frames several at a time, (frames, channels, samples), with their stamps."""
+        channels, length = checks.frame_shape(self.num_channels, frame_len)
+        framer, marks = Framer(length, settling_time), deque(self.marks)
+        most = max(1, _BATCH_VALUES // (channels * length))
+        while self.num_samples - framer.position >= length:
+            end = min(framer.position + most * length, self.num_samples)
+            while marks and marks[0][0] < end:
+                framer.note(*marks.popleft())
+            for run in framer.runs(end, most):
+                first = run.stamp.sample_offset
+                samples = self.reader(first, run.num_frames * length).reshape(channels, -1, length)
+                stamps = [run.stamp.at(first + k * length) for k in range(run.num_frames)]
+                yield np.ascontiguousarray(samples.swapaxes(0, 1)), stamps
+
+
+def side_by_side(name: str, parts: Sequence[Recording]) -> Recording:
+    """One recording with the channels of all `parts`, as long as the shortest."""
+    if len(parts) == 1:
+        return parts[0]
+    first, shortest = parts[0], min(parts, key=lambda part: part.num_samples)
+    notes = [note for part in parts for note in part.notes]
+    if shortest.num_samples < max(part.num_samples for part in parts):
+        notes.append(f"{shortest.name}: shorter than the other channels; reading {shortest.num_samples} samples of each")
+    tagged = next((part for part in parts if part.marks), first)
+    for part in parts:
+        for what, own, other in (("sample rate", part.sample_rate, tagged.sample_rate), ("frequency", part.frequency, tagged.frequency)):
+            if own and other and abs(own - other) > 1e-7 * abs(other):
+                raise RecordingError(part.name, f"its {what} is {own:g} Hz, but that of {tagged.name} is {other:g} Hz")
+        if part.marks and _times(part, shortest.num_samples) != _times(tagged, shortest.num_samples):
+            notes.append(f"{part.name}: its times differ from those of {tagged.name}; the channels are taken as aligned")
+
+    def reader(start: int, count: int) -> np.ndarray:
+        return np.concatenate([part.reader(start, count) for part in parts])
+
+    return Recording(name, sum(part.num_channels for part in parts), shortest.num_samples, reader, tagged.marks, tuple(notes))
+
+
+def _times(recording: Recording, end: int) -> list[tuple[int, Any]]:
+    return [(offset, tags.get("rx_time")) for offset, tags in recording.marks if offset < end]

@@ -1,0 +1,98 @@
+"""What a stream's tags say about its samples: their time, rate and tuning, and where it breaks."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+Time = tuple[int, float]  # whole seconds and a fraction, as in rx_time
+
+# Besides a USRP's and a KrakenSDR's tags, `gap` and `retune` mark breaks that no time or frequency shows.
+STREAM_KEYS = frozenset({"rx_time", "rx_rate", "rx_freq", "phase_state", "noise_source", "gap", "retune"})
+_KRAKEN_CALIBRATED = 4
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What is known at one sample of a stream. Fields are named after their tags; None is unknown."""
+
+    sample_offset: int = 0
+    rx_time: Time | None = None
+    rx_rate: float | None = None
+    rx_freq: float | None = None
+    num_retunes: int = 0  # how often the channels' phases may have changed
+    phase_state: int = _KRAKEN_CALIBRATED
+    noise_source: bool = False
+
+    @property
+    def on_antennas(self) -> bool:
+        """False while a KrakenSDR calibrates."""
+        return self.phase_state == _KRAKEN_CALIBRATED and not self.noise_source
+
+    def at(self, sample_offset: int) -> "Stamp":
+        """The stamp of another sample of the same unbroken stretch."""
+        if sample_offset == self.sample_offset:
+            return self
+        time = None
+        if self.rx_time and self.rx_rate:
+            seconds, rest = divmod(sample_offset - self.sample_offset, self.rx_rate)
+            time = as_time(self.rx_time[0] + int(seconds), self.rx_time[1] + rest / self.rx_rate)
+        return replace(self, sample_offset=sample_offset, rx_time=time)
+
+    def after(self, sample_offset: int, tags: Mapping[str, Any]) -> tuple["Stamp", bool]:
+        """The stamp of a later sample that carries `tags`, and whether the stream breaks there."""
+        expected = self.at(sample_offset)
+        stamp = replace(expected, **_checked(tags))
+        retuned = (
+            bool(tags.get("retune"))
+            or _differs(self.rx_freq, stamp.rx_freq)
+            or _differs(self.rx_rate, stamp.rx_rate)
+            or (stamp.on_antennas and not self.on_antennas)
+        )
+        # A time that could not be predicted may hide a gap.
+        gap = bool(tags.get("gap")) or ("rx_time" in tags and abs(samples_between(expected, stamp)) > 0.5)
+        broken = retuned or gap or stamp.on_antennas != self.on_antennas
+        return replace(stamp, num_retunes=self.num_retunes + retuned), broken
+
+    def known(self) -> dict[str, Any]:
+        """Those of the time, rate and frequency that are known, by tag key."""
+        fields = {"rx_time": self.rx_time, "rx_rate": self.rx_rate, "rx_freq": self.rx_freq}
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+def as_time(seconds: int, fraction: float) -> Time:
+    """The same instant with a fraction from 0 up to 1."""
+    carry = math.floor(fraction)
+    return seconds + carry, fraction - carry
+
+
+def samples_between(first: Stamp, second: Stamp) -> float:
+    """How many sample periods `second` is later than `first`; infinite if that is not known."""
+    if not (first.rx_time and second.rx_time and first.rx_rate):
+        return math.inf
+    return (second.rx_time[0] - first.rx_time[0] + (second.rx_time[1] - first.rx_time[1])) * first.rx_rate
+
+
+def _differs(old: float | None, new: float | None) -> bool:
+    return old is not None and new is not None and not math.isclose(old, new, rel_tol=1e-12)
+
+
+def _checked(tags: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that `tags` set. A value that makes no sense leaves its field unknown."""
+
+    def finite(value: Any) -> bool:
+        return isinstance(value, numbers.Real) and math.isfinite(value)
+
+    fields = {key: tags[key] for key in ("phase_state", "noise_source") if key in tags}
+    if "rx_freq" in tags:
+        fields["rx_freq"] = float(tags["rx_freq"]) if finite(tags["rx_freq"]) else None
+    if "rx_rate" in tags:
+        fields["rx_rate"] = float(tags["rx_rate"]) if finite(tags["rx_rate"]) and tags["rx_rate"] > 0 else None
+    if "rx_time" in tags:
+        time = tags["rx_time"]
+        valid = isinstance(time, tuple | list) and len(time) == 2 and all(map(finite, time)) and sum(time) >= 0
+        fields["rx_time"] = as_time(int(time[0]), float(time[1])) if valid else None
+    elif tags.get("gap"):
+        fields["rx_time"] = None
+    return fields

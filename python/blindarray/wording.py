@@ -1,0 +1,21 @@
+"""Numbers as people read them, for the display and the command line."""
+
+import math
+
+
+def hertz_text(frequency: float, sign: str = "", digits: int = 5) -> str:
+    """With a prefix that suits its size. `sign` is "+" to show it always."""
+    scale, prefix = next(((s, p) for s, p in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(frequency) >= s), (1, ""))
+    return f"{frequency / scale:{sign}.{digits}g} {prefix}Hz"
+
+
+def carrier_text(offset: float, in_hertz: bool) -> str:
+    """A carrier offset; a proper source has none."""
+    if not math.isfinite(offset):
+        return "-"
+    return hertz_text(round(offset), "+") if in_hertz else f"{offset:+.5f} fs"
+
+
+def decibel_text(power: float) -> str:
+    """A power relative to a full scale of 1."""
+    return f"{10 * math.log10(power):.1f} dB" if power > 0 else "-"
