@@ -106,7 +106,7 @@ class Outlet:
     def close(self) -> None:
         self._each(self._block.message_port_sub)
         self._subscribers = []
-        if self._block.detail().done():
+        if self._block.detail().done() or self._block.finished():  # as against a `lock`
             self._block.notify_msg_neighbors()
 
     def _each(self, action: Callable[[Any, Any], None]) -> None:
