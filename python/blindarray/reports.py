@@ -1,5 +1,6 @@
 """Results as plain fields. Messages and `analyze --json` both carry these; docs/messages.md lists them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -87,3 +88,14 @@ def bearing_fields(found: Bearings) -> Fields:
         "bearing_reliable": found.reliable.tolist(),
         "bearing_reasons": list(found.reasons),
     }
+
+
+def json_ready(value: Any) -> Any:
+    """`value` in JSON's types: a complex number is [real, imaginary], and what is not finite is null."""
+    if isinstance(value, np.ndarray | np.generic):
+        return json_ready((np.stack([value.real, value.imag], axis=-1) if value.dtype.kind == "c" else value).tolist())
+    if isinstance(value, dict):
+        return {key: json_ready(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

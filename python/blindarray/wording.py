@@ -18,4 +18,8 @@ def carrier_text(offset: float, in_hertz: bool) -> str:
 
 def decibel_text(power: float) -> str:
     """A power relative to a full scale of 1."""
-    return f"{10 * math.log10(power):.1f} dB" if power > 0 else "-"
+    return f"{round(10 * math.log10(power), 1) + 0:.1f} dB" if power > 0 else "-"
+
+
+def frames_text(count: int) -> str:
+    return f"{count} frame{'s' * (count != 1)}"

@@ -1,0 +1,32 @@
+"""The `blindarray` command. Each subcommand is a module with a `run` function, imported only when it is used."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .arguments import parser
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    options = parser().parse_args(argv)
+    try:
+        return import_module(f".{options.command}", __name__).run(options)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except ImportError as error:
+        tell(f"{error}; `blindarray doctor` has the remedy")
+    except (OSError, ValueError) as error:
+        tell(str(error))
+    return 1
+
+
+def tell(text: str) -> None:
+    """Say something beside the output."""
+    print(f"blindarray: {text}", file=sys.stderr)

@@ -68,7 +68,7 @@ class Compass(_Chart):
     """A needle for each bearing: dashed if it is in doubt, dotted for a direction that fits as well."""
 
     def _draw(self, painter: QtGui.QPainter) -> None:
-        centre, radius = QtCore.QRectF(self.rect()).center(), min(self.width(), self.height()) / 2 - 30
+        centre, radius = QtCore.QRectF(self.rect()).center(), min(self.width(), self.height()) / 2 - 38
 
         def point(angle: float, reach: float) -> QtCore.QPointF:
             return centre + reach * QtCore.QPointF(math.cos(math.radians(angle)), -math.sin(math.radians(angle)))

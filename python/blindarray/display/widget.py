@@ -36,6 +36,8 @@ class ArrayWidget(QtWidgets.QWidget):
         layout.addWidget(self._charts[0], 0, 0)
         layout.addWidget(self.table, 1, 0)
         layout.addWidget(self._charts[1], 0, 1, 2, 1)
+        layout.setRowStretch(0, 2)
+        layout.setRowStretch(1, 3)
         layout.setColumnStretch(0, 3)
         layout.setColumnStretch(1, 1)
         for row, label in enumerate((self.health, self.doubts), 2):

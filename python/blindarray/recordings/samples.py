@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from sigmf.sigmffile import dtype_info
 
 from .recording import Mark, Recording, RecordingError
 
@@ -48,6 +47,8 @@ def member_bytes(name: str, size: int, file: IO[bytes]) -> Bytes:
 
 def component_type(name: str, datatype: object) -> np.dtype:
     """The type of I and of Q for a SigMF `datatype`; little-endian unless it says otherwise."""
+    from sigmf.sigmffile import dtype_info  # slow to import, and writing does not need it
+
     if not (isinstance(datatype, str) and re.fullmatch(r"[cr](f32|f64|[iu](8|16|32))(_le|_be)?", datatype)):
         raise RecordingError(name, f"unknown datatype {datatype!r}; cf32, ci16, ci8 and cu8 are usual")
     info = dtype_info(datatype if "_" in datatype else f"{datatype}_le")

@@ -10,7 +10,6 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from dateutil.parser import isoparse
-from sigmf import SigMFFile
 
 from .. import checks
 from ..timeline import Stamp, Time, samples_between
@@ -30,6 +29,8 @@ Finder = Callable[[Any], Bytes]  # from a path, which may lie inside an archive
 
 def read_pair(meta_path: PurePath, find: Finder = file_bytes) -> Recording:
     """One metadata file and its dataset."""
+    from sigmf import SigMFFile  # slow to import, and writing does not need it
+
     meta_bytes = find(meta_path)
     content = _json(meta_bytes, "global")
     try:

@@ -13,6 +13,7 @@ from ..timeline import Stamp, Time, samples_between
 from .sigmf_reader import DATA, EXTENSION_TAGS, META
 
 EXTENSION = {"name": "blindarray", "version": "1.0.0", "optional": True}
+RECORDER = f"gr-blindarray {__version__}"
 _TAIL = b"\n]}\n"
 
 
@@ -27,7 +28,7 @@ def sigmf_paths(path: str | os.PathLike, overwrite: bool) -> tuple[Path, Path]:
         raise FileNotFoundError(f"{base.parent}: no such folder")
     for taken in paths:
         if os.path.lexists(taken) and not overwrite:
-            raise FileExistsError(f"{taken}: exists already; choose another name, or ask to overwrite it")
+            raise FileExistsError(f"{taken}: exists already; choose another name")
     return paths
 
 
@@ -37,7 +38,7 @@ def global_fields(num_channels: int, sample_rate: float | None) -> dict[str, Any
         "core:datatype": "cf32_le",
         "core:version": "1.2.0",
         "core:num_channels": num_channels,
-        "core:recorder": f"gr-blindarray {__version__}",
+        "core:recorder": RECORDER,
         "core:extensions": [EXTENSION],
         **({"core:sample_rate": sample_rate} if sample_rate else {}),
     }

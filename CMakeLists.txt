@@ -1,0 +1,45 @@
+# The module is pure Python, so this enables no compiler and does not need GNU Radio's CMake files.
+cmake_minimum_required(VERSION 3.18)
+project(gr-blindarray NONE)
+
+function(imports_gnuradio verdict candidate)
+  execute_process(COMMAND "${candidate}" -c "import gnuradio.gr" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+  if(failed)
+    set(${verdict} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+if(NOT PYTHON_EXECUTABLE)
+  find_program(first_python python3)
+  foreach(candidate "${CMAKE_INSTALL_PREFIX}/bin/python3" "${first_python}" /usr/bin/python3)
+    set(works TRUE)
+    imports_gnuradio(works "${candidate}")
+    if(works)
+      set(PYTHON_EXECUTABLE "${candidate}" CACHE FILEPATH "The Python that has GNU Radio")
+      break()
+    endif()
+  endforeach()
+endif()
+if(NOT PYTHON_EXECUTABLE)
+  message(FATAL_ERROR "Found no Python that imports GNU Radio. Install GNU Radio 3.10, or set PYTHON_EXECUTABLE.")
+endif()
+
+if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)
+  execute_process(COMMAND "${PYTHON_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/cmake/places.py" OUTPUT_VARIABLE prefix)
+  set(CMAKE_INSTALL_PREFIX "${prefix}" CACHE PATH "Where to install" FORCE)
+endif()
+if(NOT GR_PYTHON_DIR)
+  execute_process(
+    COMMAND "${PYTHON_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/cmake/places.py" "${CMAKE_INSTALL_PREFIX}"
+    OUTPUT_VARIABLE GR_PYTHON_DIR)
+endif()
+message(STATUS "Python: ${PYTHON_EXECUTABLE}; prefix: ${CMAKE_INSTALL_PREFIX}; package under: ${GR_PYTHON_DIR}")
+
+configure_file(cmake/blindarray.in blindarray @ONLY)
+install(PROGRAMS "${PROJECT_BINARY_DIR}/blindarray" DESTINATION bin)
+install(DIRECTORY python/blindarray DESTINATION "${GR_PYTHON_DIR}/gnuradio" PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY grc/ DESTINATION share/gnuradio/grc/blocks FILES_MATCHING PATTERN "*.block.yml")
+install(DIRECTORY examples/ DESTINATION share/gnuradio/examples/blindarray FILES_MATCHING PATTERN "*.grc")
+install(CODE "message(STATUS \"Run `blindarray doctor`: it names the Python packages and paths that are still missing.\")")
+
+add_custom_target(uninstall COMMAND tr "\\n" "\\0" < install_manifest.txt | xargs -0 rm -f VERBATIM)

@@ -1,0 +1,5 @@
+"""`python -m gnuradio.blindarray` is the `blindarray` command."""
+
+from .cli import main
+
+raise SystemExit(main())

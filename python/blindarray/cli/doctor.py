@@ -1,0 +1,76 @@
+"""`blindarray doctor`."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from .. import __version__
+
+Finding = tuple[str, str, str]  # "ok", "note" or "FAULT"; what was found; the remedy
+
+_PACKAGE = Path(__file__).absolute().parents[1]
+_BLOCK_FILE = "blindarray_vectorize.block.yml"
+_NEEDED = {name: name for name in ("numpy", "scipy", "threadpoolctl", "sigmf", "tqdm", "matplotlib")} | {"dateutil": "python-dateutil"}
+_TRY_GNURADIO = "from gnuradio import blocks, gr; import numpy; blocks.vector_source_c(numpy.ones(2, 'F')); print(gr.version())"
+_TRY_PACKAGE = "from gnuradio import blindarray; print(blindarray.__version__)"
+
+
+def run(options: Namespace) -> int:
+    print(f"gr-blindarray {__version__} in {_PACKAGE}")
+    findings = list(_findings())
+    for status, found, remedy in findings:
+        print(f"{status:<6}{found}" + (f"\n      remedy: {remedy}" if remedy else ""))
+    return int(any(status == "FAULT" for status, _, _ in findings))
+
+
+def _findings() -> Iterator[Finding]:
+    python = shlex.quote(sys.executable)
+    if missing := [package for module, package in _NEEDED.items() if not find_spec(module)]:
+        remedy = f"{python} -m pip install {' '.join(missing)} (with a system Python, add --user --break-system-packages)"
+        yield "FAULT", f"Python packages are missing: {', '.join(missing)}", remedy
+    else:
+        yield "ok", "the Python packages that it needs are there", ""
+
+    works, said = _attempt([sys.executable], _TRY_GNURADIO)
+    if not (works and said.lstrip("v").startswith("3.10")):
+        remedy = "install GNU Radio 3.10 and use its Python, with its own NumPy; a venv needs --system-site-packages"
+        yield "FAULT", f"GNU Radio 3.10 does not work in {sys.executable}: {said}", remedy
+        return
+    yield "ok", f"GNU Radio {said}", ""
+
+    extend_path = f'export PYTHONPATH={shlex.quote(str(_PACKAGE.parents[1]))}:"$PYTHONPATH"'
+    if _attempt([sys.executable], _TRY_PACKAGE)[0]:
+        yield "ok", "`from gnuradio import blindarray` works", ""
+    else:
+        yield "FAULT", f"`from gnuradio import blindarray` fails in {sys.executable}", extend_path
+    yield _block_files()
+    if companion := shutil.which("gnuradio-companion"):
+        interpreter = Path(companion).read_text(errors="replace").partition("\n")[0].removeprefix("#!").split()
+        if "python" in interpreter[-1] and not _attempt(interpreter, _TRY_PACKAGE)[0]:
+            yield "note", "gnuradio-companion starts another Python, which lacks the module", f"start it as {python} {shlex.quote(companion)}"
+    if not find_spec("PyQt5"):
+        yield "note", "PyQt5 is missing; only array_display needs it", "install GNU Radio's Qt GUI"
+
+
+def _block_files() -> Finding:
+    from gnuradio import gr
+    from gnuradio.grc.core.Config import Config
+
+    for folder in Config(version=gr.version(), prefs=gr.prefs()).block_paths:
+        if found := next(Path(folder).rglob(_BLOCK_FILE), None):
+            return "ok", f"GRC finds the blocks in {found.parent}", ""
+    places = (parent / place for parent in _PACKAGE.parents for place in ("grc", "share/gnuradio/grc/blocks"))
+    home = next((place for place in places if (place / _BLOCK_FILE).is_file()), None)
+    remedy = f"export GRC_BLOCKS_PATH={shlex.quote(str(home))}" if home else "install gr-blindarray again: its block files are gone"
+    return "FAULT", "GRC does not find the blocks", remedy
+
+
+def _attempt(interpreter: list[str], code: str) -> tuple[bool, str]:
+    """Whether `code` runs in a fresh Python, away from this folder, and the last line that it printed."""
+    done = subprocess.run([*interpreter, "-c", code], capture_output=True, text=True, cwd="/")
+    return not done.returncode, (done.stderr if done.returncode else done.stdout).strip().rpartition("\n")[2]

@@ -1,0 +1,61 @@
+"""Go through a recording with the per-frame code of the blocks."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..detection.announcer import Announcer
+from ..detection.improper import DetectorSettings, ImproperCounts
+from ..geometry.directions import Bearings
+from ..identification.publishing import Follower
+from ..identification.result import Identification
+from ..identification.tracking import SourceTracker
+from ..reports import Fields, bearing_fields, mixing_fields
+from ..timeline import Stamp
+
+Batches = Iterator[tuple[np.ndarray, list[Stamp]]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """All that is known of one frame."""
+
+    samples: np.ndarray  # (channels, samples)
+    stamp: Stamp
+    num_improper: int
+    health: str
+    result: Identification
+    bearings: Bearings | None = None
+
+    def fields(self) -> Fields:
+        """What `--json` prints."""
+        return {
+            "num_improper": self.num_improper,
+            **mixing_fields(self.result, self.stamp, self.samples.shape[1]),
+            "mixing": self.result.mixing,
+            "health": self.health,
+            **(bearing_fields(self.bearings) if self.bearings else {}),
+        }
+
+
+def findings(batches: Batches, tracker: SourceTracker) -> Iterator[Finding]:
+    """A finding for each frame. A second thread reads and counts the next batch meanwhile."""
+    follower, announcer, health = Follower(tracker), Announcer(), ""
+    counted = (_counted(frames, stamps) for frames, stamps in batches)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, counted, None)
+        while batch := coming.result():
+            coming = pool.submit(next, counted, None)
+            frames, stamps, counts, num_improper = batch
+            for index, stamp in enumerate(stamps):
+                if news := announcer.news(counts, index, stamp.num_retunes):
+                    health = news.health.describe()
+                follower.advance(counts, index, stamp)
+                yield Finding(frames[index], stamp, num_improper[index], health, follower.newest[0])
+
+
+def _counted(frames: np.ndarray, stamps: list[Stamp]) -> tuple[np.ndarray, list[Stamp], ImproperCounts, list[int]]:
+    counts = ImproperCounts(frames, DetectorSettings())
+    return frames, stamps, counts, counts.counts.tolist()
