@@ -30,16 +30,17 @@ class Balanced:
 
     def filtered(self, frames: np.ndarray | slice, filters: np.ndarray) -> np.ndarray:
         """`filters` (frames, rows, channels) applied to the corrected `frames`: (frames, rows, samples)."""
-        mirrored = -filters * self.image[frames][:, None, :]
-        mean = self.moments.mean[frames][:, :, None]
-        on_planes = np.concatenate([filters + mirrored, 1j * (filters - mirrored)], axis=2)
-        real_filters = np.concatenate([on_planes.real, on_planes.imag], axis=1).astype(np.float32)
-        parts = real_filters @ self.moments.planes[frames]
-        offset = (filters @ mean + mirrored @ mean.conj()).astype(np.complex64)
-        rows = filters.shape[1]
-        out = np.empty((len(parts), rows, parts.shape[2]), np.complex64)
-        np.subtract(parts[:, :rows], offset.real, out=out.real)
-        np.subtract(parts[:, rows:], offset.imag, out=out.imag)
+        image, mean = self.image[frames], self.moments.mean[frames]
+        offsets = (filters @ (mean - image * mean.conj())[..., None]).astype(np.complex64)
+        mirrored = (-filters * image[:, None, :]).conj().astype(np.complex64)
+        out = np.empty((*filters.shape[:2], self.moments.num_samples), np.complex64)
+        indices, has_image = np.arange(len(self.image))[frames], image.any(axis=1)
+        for k, (rows, direct) in enumerate(zip(out, filters.astype(np.complex64), strict=True)):
+            x = self.moments.frames[indices[k]]
+            np.matmul(direct, x, out=rows)
+            if has_image[k]:
+                rows += (mirrored[k] @ x).conj()
+            rows -= offsets[k]
         return out
 
 

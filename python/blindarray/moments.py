@@ -1,11 +1,13 @@
 """Second moments of frames, and the whitening that they define. Everything batches over frames."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 DEAD_CHANNEL_POWER = 1e-5  # of the strongest channel's
 NULL_EIGENVALUE = 1e-10  # of the frame's power
+CACHED_VALUES = 2**17  # complex values that a core's cache holds
 
 
 def hermitian(matrices: np.ndarray) -> np.ndarray:
@@ -42,7 +44,7 @@ def whitening(values: np.ndarray, vectors: np.ndarray, rank: np.ndarray) -> np.n
 class Moments:
     """Moments of a batch of frames. Dead channels and frames that are not finite count as zeros."""
 
-    planes: np.ndarray  # (frames, 2 channels, samples): the real parts, then the imaginary parts
+    frames: np.ndarray  # (frames, channels, samples)
     mean: np.ndarray  # (frames, channels); zeros if it was not removed
     covariance: np.ndarray  # E[x xᴴ], (frames, channels, channels)
     complementary: np.ndarray  # E[x xᵀ], (frames, channels, channels)
@@ -54,32 +56,44 @@ class Moments:
 
     @property
     def num_samples(self) -> int:
-        return self.planes.shape[-1]
+        return self.frames.shape[-1]
 
 
 def frame_moments(frames: np.ndarray, *, remove_mean: bool = True) -> Moments:
     """The moments of complex64 `frames`, (frames, channels, samples)."""
-    planes = np.concatenate([frames.real, frames.imag], axis=1)
-    parts = _moments_of_planes(planes, remove_mean)
+    parts = _moments_in(np.float32, frames, remove_mean)
     # Single precision is twice as quick, but it blurs the weakest axis of a frame with a wide range.
     total, weakest = parts["total"], parts["values"][:, -1]
     coarse = ~(weakest > 4e-6 * np.sqrt(frames.shape[-1]) * total) | (total < 1e-25)
     if coarse.any():
-        for name, exact in _moments_of_planes(planes[coarse].astype(float), remove_mean).items():
+        for name, exact in _moments_in(np.float64, frames[coarse], remove_mean).items():
             parts[name][coarse] = exact
     rank = (parts["values"] > NULL_EIGENVALUE * parts.pop("total")[:, None]).sum(axis=1)
-    return Moments(planes=planes, rank=rank, **parts)
+    return Moments(frames=frames, rank=rank, **parts)
 
 
-def _moments_of_planes(planes: np.ndarray, remove_mean: bool) -> dict[str, np.ndarray]:
-    """One real Gram product holds both the covariance and the complementary covariance."""
-    _, rows, samples = planes.shape
-    q = rows // 2
+def _gram_and_mean(precision: type, frames: np.ndarray, with_mean: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Of the real parts and then the imaginary parts: (frames, 2 channels, 2 channels) and (frames, 2 channels)."""
+    count, q, samples = frames.shape
+    length = min(samples, max(4096, CACHED_VALUES // q))
+    step = max(1, CACHED_VALUES // (q * length))
+    gram, mean = np.zeros((count, 2 * q, 2 * q)), np.zeros((count, 2 * q))
+    scratch, ones = np.empty((min(step, count), 2 * q, length), precision), np.ones(length, precision)
     with np.errstate(all="ignore"):
-        gram = (planes @ planes.swapaxes(1, 2)).astype(float) / samples
-        mean = np.zeros(gram.shape[:2])
-        if remove_mean:
-            mean += planes @ np.ones(samples, planes.dtype) / samples
+        for first, start in product(range(0, count, step), range(0, samples, length)):
+            part = frames[first : first + step, :, start : start + length]
+            planes = scratch[: len(part), :, : part.shape[2]]
+            planes[:, :q], planes[:, q:] = part.real, part.imag
+            gram[first : first + step] += planes @ planes.swapaxes(1, 2)
+            if with_mean:
+                mean[first : first + step] += planes @ ones[: part.shape[2]]
+    return gram / samples, mean / samples
+
+
+def _moments_in(precision: type, frames: np.ndarray, remove_mean: bool) -> dict[str, np.ndarray]:
+    """One real Gram product holds both the covariance and the complementary covariance."""
+    q = frames.shape[1]
+    gram, mean = _gram_and_mean(precision, frames, remove_mean)
     finite = np.isfinite(gram).all(axis=(1, 2))
     gram[~finite] = mean[~finite] = 0
     total = np.einsum("fii->f", gram)
@@ -87,8 +101,9 @@ def _moments_of_planes(planes: np.ndarray, remove_mean: bool) -> dict[str, np.nd
     channel_power = np.einsum("fii->fi", gram).reshape(-1, 2, q).sum(axis=1)
     floor = np.maximum(DEAD_CHANNEL_POWER * channel_power.max(axis=1), NULL_EIGENVALUE * total)
     dead = channel_power <= floor[:, None]
-    live = np.tile(~dead, 2)
-    gram *= live[:, :, None] & live[:, None, :]
+    if dead.any():
+        live = np.tile(~dead, 2)
+        gram *= live[:, :, None] & live[:, None, :]
     rr, ri, ir, ii = gram[:, :q, :q], gram[:, :q, q:], gram[:, q:, :q], gram[:, q:, q:]
     covariance = rr + ii + 1j * (ir - ri)
     values, vectors = principal_axes(covariance)

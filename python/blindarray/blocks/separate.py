@@ -7,6 +7,7 @@ import pmt
 from gnuradio import gr
 
 from .. import checks
+from ..moments import CACHED_VALUES
 from ..reports import place_fields
 from ..separation.ports import FREE, Ports
 from ..separation.separator import Separator, decibels
@@ -34,7 +35,7 @@ class separate(Guarded, gr.interp_block):
         gr.interp_block.__init__(self, "separate", [item], signature, self._frame_len)
         self.set_tag_propagation_policy(gr.TPP_DONT)
         buffers.enlarge_outputs(self, self._outputs, max(4 * self._frame_len, buffers.samples_per_buffer(self._outputs)))
-        self._batch = max(1, buffers.frames_per_batch(item) // 8)  # the sources stay in the cache
+        self._batch = max(1, CACHED_VALUES // (self._channels * self._frame_len))
         self._outlet, self._clock = self.add_outlet("separation"), FrameClock(self._frame_len)
         self._log, self._num_crowded, self._num_retunes = RareLog(self.logger), 0, 0
         self._restart(self._outputs)

@@ -1,5 +1,6 @@
 """Stream tags, and the stamps of frames that they imply."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -94,6 +95,7 @@ class Stamps:
 
     def __init__(self, anchors: list[tuple[int, Stamp]], frame_len: int) -> None:
         self._anchors, self._frame_len = anchors, frame_len
+        self._indices = [index for index, _ in anchors]
 
     def __getitem__(self, index: int) -> Stamp:
         frame, stamp = self._anchor(index)
@@ -103,4 +105,4 @@ class Stamps:
         return self._anchor(index)[1].num_retunes
 
     def _anchor(self, index: int) -> tuple[int, Stamp]:
-        return next(anchor for anchor in reversed(self._anchors) if anchor[0] <= index)
+        return self._anchors[bisect_right(self._indices, index) - 1]

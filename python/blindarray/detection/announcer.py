@@ -16,18 +16,18 @@ class Announcer:
         self._announced: tuple[int, str, int] | None = None  # count, faults and retunes
         self._candidate, self._streak = self._announced, 0
         self._faults, self._until_health = "", 0
-        self._symptoms: tuple[int, bytes] | None = None
+        self._symptoms: tuple[int, int] | None = None
 
     def set_hold(self, hold: int) -> None:
         self._hold = checks.whole_number("hold", hold, 1)
 
     def news(self, counts: ImproperCounts, index: int, num_retunes: int) -> ImproperCount | None:
         """The result of the next frame, which is frame `index` of `counts`, if it should be announced."""
-        symptoms = counts.symptoms(index)
+        symptoms = counts.symptoms[index]
         self._until_health -= 1
         if self._until_health <= 0 or symptoms != self._symptoms or (self._announced and self._faults != self._announced[1]):
             self._faults, self._until_health, self._symptoms = counts.health(index).describe(), _HEALTH_EVERY, symptoms
-        state = (int(counts.counts[index]), self._faults, num_retunes)
+        state = (counts.counts.item(index), self._faults, num_retunes)
         self._candidate, self._streak = state, self._streak + 1 if state == self._candidate else 1
         if state == self._announced or (self._announced and self._streak < self._hold):
             return None

@@ -32,11 +32,11 @@ def channel_health(moments: Moments, index: int) -> ChannelHealth:
     """The health of frame `index` of a batch whose mean was removed."""
     if not moments.finite[index]:
         return ChannelHealth()
-    covariance, dead = moments.covariance[index], moments.dead[index]
+    frame, covariance, dead = moments.frames[index], moments.covariance[index], moments.dead[index]
     channel_power = np.where(dead, np.inf, covariance.diagonal().real)
     coherence = power(covariance) / np.outer(channel_power, channel_power)
     duplicated = np.tril(coherence > 1 - _DUPLICATE_RESIDUE, -1).any(axis=1)
-    clipping = _piled_at_peak(moments.planes[index]).reshape(2, -1).any(axis=0) & ~dead
+    clipping = (_piled_at_peak(frame.real) | _piled_at_peak(frame.imag)) & ~dead
     dc_level = 10 * np.log10(np.maximum(power(moments.mean[index]) / channel_power, 1e-12))
     dead, duplicated, clipping = (tuple(np.flatnonzero(at).tolist()) for at in (dead, duplicated, clipping))
     return ChannelHealth(dead, duplicated, clipping, tuple(dc_level.tolist()))
@@ -49,6 +49,6 @@ def _piled_at_peak(planes: np.ndarray) -> np.ndarray:
     """
     size = np.abs(planes)
     peak = size.max(axis=1, keepdims=True)
-    at_peak = (size >= 0.9999 * peak).sum(axis=1)
-    near_peak = (size >= 0.96 * peak).sum(axis=1) - at_peak
+    at_peak, near = (np.array([np.count_nonzero(row) for row in size >= share * peak]) for share in (0.9999, 0.96))
+    near_peak = near - at_peak
     return (at_peak >= max(4, planes.shape[1] / 500)) & (at_peak > near_peak) & (near_peak > 0)

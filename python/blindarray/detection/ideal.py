@@ -6,22 +6,21 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import chdtri
 
-from ..moments import Moments, whitening
+from ..moments import Moments, hermitian, whitening
+
+_LEAST_RESIDUE = 1e-12
 
 
-def mdl_count(circularity: np.ndarray, num_samples: int) -> np.ndarray:
-    """The d < r that minimises eq. 13, from circularity coefficients (frames, r) in falling order."""
-    rank = circularity.shape[-1]
-    d = np.arange(rank)
-    fit = _log_residue(circularity)
-    score = num_samples * (np.cumsum(fit, axis=-1) - fit) + np.log(num_samples) * (2 * rank * d - d**2 + d)
-    return score.argmin(axis=-1)
+def mdl_count(residue: np.ndarray, num_samples: int) -> np.ndarray:
+    """The d < r that minimises eq. 13. `residue` (frames, r) is log(1 - k²) for the falling coefficients k."""
+    weights, penalties = _mdl_terms(residue.shape[-1], num_samples)
+    return (residue @ weights + penalties).argmin(axis=-1)
 
 
-def glrt_count(circularity: np.ndarray, num_samples: int, pfa: float) -> np.ndarray:
+def glrt_count(residue: np.ndarray, num_samples: int, pfa: float) -> np.ndarray:
     """The first s < r whose Box statistic (eq. 19) is under its threshold, or r - 1."""
-    rank = circularity.shape[-1]
-    box = -(num_samples - rank) * np.cumsum(_log_residue(circularity)[..., ::-1], axis=-1)[..., ::-1]
+    rank = residue.shape[-1]
+    box = -(num_samples - rank) * np.cumsum(residue[..., ::-1], axis=-1)[..., ::-1]
     accepted = box < _box_thresholds(rank, pfa)
     accepted[..., -1] = True
     return accepted.argmax(axis=-1)
@@ -36,10 +35,10 @@ def ideal_counts(
     at those ranks (frames, channels), padded with zeros.
     """
 
-    def decide(circularity: np.ndarray) -> np.ndarray:
+    def decide(residue: np.ndarray) -> np.ndarray:
         if method == "mdl":
-            return mdl_count(circularity, moments.num_samples)
-        return glrt_count(circularity, moments.num_samples, pfa)
+            return mdl_count(residue, moments.num_samples)
+        return glrt_count(residue, moments.num_samples, pfa)
 
     # In PCA order, the coherence matrix of rank r is the leading block of the full one.
     whitener = whitening(moments.values, moments.vectors, max_rank)
@@ -47,23 +46,29 @@ def ideal_counts(
     counts, ranks = np.full(len(max_rank), -1), np.zeros_like(max_rank)
     chosen = np.zeros(moments.values.shape)
     # A block's singular values are at most those of a larger block, so most ranks need no SVD.
-    ceiling = np.ones_like(chosen)
+    ceiling = np.full_like(chosen, np.log(_LEAST_RESIDUE))
     for rank in range(max_rank.max(), 0, -1):
         if (counts >= np.minimum(rank, max_rank) - 1).all():
             break
         todo = np.flatnonzero((rank <= max_rank) & (decide(ceiling[:, :rank]) > counts))
-        circularity = np.minimum(np.linalg.svd(coherence[todo, :rank, :rank], compute_uv=False), 1)
-        ceiling[todo, :rank] = circularity
-        count = decide(circularity)
+        if not len(todo):
+            continue
+        block = coherence[todo, :rank, :rank]
+        squares = np.clip(np.linalg.eigvalsh(block @ hermitian(block))[:, ::-1], 0, 1)
+        ceiling[todo, :rank] = residue = np.log(np.maximum(1 - squares, _LEAST_RESIDUE))
+        count = decide(residue)
         better = count > counts[todo]
         won = todo[better]
         counts[won], ranks[won], chosen[won] = count[better], rank, 0
-        chosen[won, :rank] = circularity[better]
+        chosen[won, :rank] = np.sqrt(squares[better])
     return counts, ranks, chosen
 
 
-def _log_residue(circularity: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(1 - circularity**2, 1e-12))
+@lru_cache(maxsize=1024)
+def _mdl_terms(rank: int, num_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of each coefficient's term for each d, (r, r), and the penalty for each d."""
+    d = np.arange(rank)
+    return num_samples * (d[:, None] < d).astype(float), np.log(num_samples) * (2 * rank * d - d**2 + d)
 
 
 @lru_cache(maxsize=1024)

@@ -106,9 +106,11 @@ class ImproperCounts:
             row[: len(strongest)] = strongest
         return padded
 
-    def symptoms(self, index: int) -> tuple[int, bytes]:
-        """Something cheap that changes when a channel of frame `index` dies or is duplicated."""
-        return int(self._moments.rank[index]), self._moments.dead[index].tobytes()
+    @cached_property
+    def symptoms(self) -> list[tuple[int, int]]:
+        """For each frame, something cheap that changes when a channel dies or is duplicated."""
+        dead = self._moments.dead
+        return list(zip(self._moments.rank.tolist(), (dead @ np.arange(1, dead.shape[1] + 1)).tolist(), strict=True))
 
     def health(self, index: int) -> ChannelHealth:
         """The channel health of frame `index`."""

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.fft
 from scipy.special import gammainccinv
 
-from ..moments import hermitian, power
+from ..moments import CACHED_VALUES, hermitian, power
 from .null import Thresholds, line_thresholds
 
 _WINDOW = 33  # bins around a peak from which its frequency and its noise are measured
@@ -32,30 +32,38 @@ class Line:
     # An axis that just failed the test. The line of two tones has two equal axes, and one may pass alone.
     shadow: np.ndarray | None = None
 
+    def add(self, axis: np.ndarray, frequency: float, circularity: float, blur: float) -> None:
+        self.axes.append(axis)
+        self.frequency.append(frequency)
+        self.circularity.append(circularity)
+        self.blur = blur
+
 
 def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
     """The significant lines of each whitened frame of `y`, (frames, axes, samples)."""
     count, dims, samples = y.shape
-    spectra = _product_spectra(y)
-    frame, peak = _screen(spectra)
     width = min(_WINDOW, samples - 1 + samples % 2)
-    bins = (peak[:, None] + np.arange(width) - width // 2) % samples
-    # (peaks, axes, axes, bins)
-    near = spectra[frame[:, None, None, None], _product_index(dims)[:, :, None], bins[:, None, None, :]]
-    near = near.astype(complex) / samples
+    frame, peak, near = _peaks(y, width)
     kernels = _line_shapes(samples, width)
-    lines = [Line() for _ in frame]
-    alive = np.arange(len(frame))
+    lines: dict[int, Line] = {}
+    alive, last_circularity = np.arange(len(frame)), np.full(len(frame), np.inf)
     for found in range(dims):
         if not len(alive):
             break
         limits = line_thresholds(dims - found, samples, width, method, pfa, searched=not found)
         fitted = near.reshape(len(alive), -1, width) @ kernels.conj()
-        offset = power(fitted).sum(axis=1).argmax(axis=1)
-        matrix = fitted[np.arange(len(alive)), :, offset].reshape(-1, dims, dims)
+        energy = power(fitted).sum(axis=1)
+        offset, bound = energy.argmax(axis=1), energy.max(axis=1)
+        # No axis holds more than the whole matrix, so most candidates end here.
+        shadowy = bound > 0.25 * last_circularity**2
+        hopeful = np.flatnonzero(shadowy | (_strength(bound, samples - dims) > limits.strength))
+        if not len(hopeful):
+            break
+        alive, near, offset, last_circularity = (a[hopeful] for a in (alive, near, offset, last_circularity))
+        matrix = fitted[hopeful, :, offset].reshape(-1, dims, dims)
         axis = np.linalg.eigh(matrix @ hermitian(matrix))[1][:, :, -1]
-        beam = np.einsum("ci,cijb->cjb", axis.conj(), near)
-        own = np.einsum("cj,cjb->cb", axis.conj(), beam)
+        beam = (axis.conj()[:, None] @ near.reshape(len(alive), dims, -1)).reshape(-1, dims, width)
+        own = (axis.conj()[:, None] @ beam)[:, 0]
         amplitude = (own * kernels.T[offset].conj()).sum(axis=1)
         frequency = ((peak[alive] + _OFFSETS[offset]) / samples + 0.5) % 1 - 0.5
         passed = _test(y, frame[alive], axis, frequency, own, power(amplitude), limits)
@@ -63,26 +71,34 @@ def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
         circularity = np.minimum(np.abs(amplitude), 1)
         beam -= axis[:, :, None] * own[:, None, :]
         blur = power(beam).sum(axis=1).mean(axis=1) / np.maximum(circularity**2, 1e-30)
-        for i in range(len(alive)) if found else np.flatnonzero(passed):
-            line = lines[alive[i]]
-            if passed[i]:
-                line.frequency.append(frequency[i])
-                line.circularity.append(circularity[i])
-                line.axes.append(axis[i])
-                line.blur = blur[i]
-            elif circularity[i] > 0.5 * line.circularity[-1]:
-                line.shadow = axis[i]
+        sources = (a[passed].tolist() for a in (alive, frequency, circularity, blur))
+        for own_axis, candidate, *values in zip(axis[passed].astype(complex), *sources, strict=True):
+            lines.setdefault(candidate, Line()).add(own_axis, *values)
+        for i in np.flatnonzero(~passed & (circularity > 0.5 * last_circularity)):
+            lines[alive[i]].shadow = axis[i]
 
         # Project the source out of both sides; what is left may hold another one.
-        alive, near, axis, beam, own = (a[passed] for a in (alive, near, axis, beam, own))
+        alive, near, axis, beam, own, last_circularity = (a[passed] for a in (alive, near, axis, beam, own, circularity))
         half = axis[:, :, None, None] * (beam + 0.5 * axis[:, :, None] * own[:, None, :])[:, None]
         near -= half + half.swapaxes(1, 2)
 
     by_frame: list[list[Line]] = [[] for _ in range(count)]
-    for index, line in zip(frame, lines, strict=True):
-        if line.axes:
-            by_frame[index].append(line)
+    for candidate, line in lines.items():
+        by_frame[frame[candidate]].append(line)
     return by_frame
+
+
+def _peaks(y: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The frame and bin of each peak worth a test, and the `width` bins around it: (peaks, axes, axes, bins)."""
+    count, dims, samples = y.shape
+    step, found = max(1, 2 * CACHED_VALUES // (samples * dims * (dims + 1) // 2)), []
+    for first in range(0, count, step):
+        spectra = _product_spectra(y[first : first + step])
+        frame, peak = _screen(spectra)
+        bins = (peak[:, None] + np.arange(width) - width // 2) % samples
+        found.append((first + frame, peak, spectra[frame[:, None], :, bins].swapaxes(1, 2)))
+    frame, peak, near = map(np.concatenate, zip(*found, strict=True))
+    return frame, peak, np.ascontiguousarray((near / np.float32(samples))[:, _product_index(dims)])
 
 
 def _test(
@@ -104,8 +120,12 @@ def _test(
     floor = (around_power.sum(axis=1) - line_power) / (around.shape[1] - 1)
     possible = _strength(line_power, samples - dims) > limits.strength
     passed = possible & (line_power > limits.contrast * floor)
-    clear_of_median = line_power > 0.5 * limits.strength * np.median(around_power, axis=1)
-    for i in np.flatnonzero(possible & ~passed & clear_of_median):
+    over_most_bins = (0.5 * limits.strength * around_power < line_power[:, None]).sum(axis=1) > around.shape[1] // 2
+    doubtful, sure = np.flatnonzero(possible & ~passed & over_most_bins), np.flatnonzero(passed)
+    # A faint line from the column of a far stronger one is its sideband, and would add nothing.
+    faint, strong = np.nonzero((frame[doubtful, None] == frame[sure]) & (4 * line_power[doubtful, None] < line_power[sure]))
+    is_sideband = power((axis[doubtful[faint]].conj() * axis[sure[strong]]).sum(axis=1)) > 0.9
+    for i in np.delete(doubtful, faint[is_sideband]):
         beam = axis[i].conj().astype(np.complex64) @ y[frame[i]]
         independent = _independent_samples(beam, frequency[i], line_power[i]) * (1 - dims / samples)
         passed[i] = _strength(line_power[i] / power(beam).mean() ** 2, independent - 1) > limits.strength
@@ -146,14 +166,17 @@ def _screen(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if samples % _FLOOR_BLOCK:
         energy = np.pad(energy, ((0, 0), (0, 0), (0, -samples % _FLOOR_BLOCK)), "wrap")
     blocks = energy.reshape(count, products, -1, _FLOOR_BLOCK)
-    level = blocks @ np.full(_FLOOR_BLOCK, 1 / _FLOOR_BLOCK, np.float32)
+    level = energy.reshape(count, -1, _FLOOR_BLOCK) @ np.full(_FLOOR_BLOCK, 1 / _FLOOR_BLOCK, np.float32)
+    level = level.reshape(count, products, -1)
     # The median of three blocks ignores a line, and follows the edge of a narrow signal.
-    before, after = np.roll(level, 1, axis=2), np.roll(level, -1, axis=2)
+    wrapped = np.concatenate([level[..., -1:], level, level[..., :1]], axis=2)
+    before, after = wrapped[..., :-2], wrapped[..., 2:]
     floor = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), level))
     # Nothing under white noise's own level can be significant.
     floor = np.maximum(floor, 0.7 * samples)
-    score = np.einsum("fpbk,fpb->fbk", blocks, 1 / floor).reshape(count, -1)[:, :samples]
-    frame, peak = np.nonzero(score > gammainccinv(products, 1 / samples))
+    weights = np.ascontiguousarray((1 / floor).swapaxes(1, 2))[:, :, None]
+    score = (weights @ blocks.swapaxes(1, 2)).reshape(count, -1)[:, :samples]
+    frame, peak = np.divmod(np.flatnonzero(score > float(gammainccinv(products, 1 / samples))), samples)
     height = score[frame, peak]
     top = (height >= score[frame, peak - 1]) & (height > score[frame, (peak + 1) % samples])
     order = np.lexsort((-height[top], frame[top]))
@@ -175,4 +198,4 @@ def _line_shapes(samples: int, width: int) -> np.ndarray:
     """How a steady line at each of `_OFFSETS` spreads over the bins, with unit norm: (bins, offsets)."""
     distance = _OFFSETS - (np.arange(width) - width // 2)[:, None]
     shapes = np.exp(1j * np.pi * distance * (1 - 1 / samples)) * np.sinc(distance) / np.sinc(distance / samples)
-    return shapes / np.linalg.norm(shapes, axis=0)
+    return (shapes / np.linalg.norm(shapes, axis=0)).astype(np.complex64)

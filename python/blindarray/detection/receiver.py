@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.fft
 
 from ..imbalance import Balanced
-from ..moments import hermitian, whitening
+from ..moments import hermitian, power, whitening
 from .lines import Line, find_lines
 from .transmitters import Transmitter, group_lines
 
@@ -14,7 +15,8 @@ _SAMPLES_PER_CHANNEL = 32  # with fewer, a frame is sample-poor and several rank
 _POOR_RANKS = (4, 5, 7, 10, 16)
 _SHORTEST_PIECE = 4096
 _PIECES = 8
-_BATCH_VALUES = 2**21  # product samples held at once, where frames allow it
+_PROBE_ODDS = 100  # against noise looking like a line, which only costs time
+_BATCH_VALUES = 2**19  # whitened samples held at once, where frames allow it
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,16 @@ def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: fl
     """Search each frame at ranks up to `max_rank` (frames,), and keep the rank that counts the most."""
     samples = balanced.moments.num_samples
     channels = balanced.values.shape[1]
+    whitener = whitening(balanced.values, balanced.vectors, max_rank)
     if channels > 8 and samples < _SAMPLES_PER_CHANNEL * channels:
         tries = [np.minimum(rank, max_rank) for rank in _POOR_RANKS if rank < 1.4 * channels]
     else:
-        above_noise = axes_above_noise(balanced.values, balanced.moments.rank, samples)
-        tries = [np.minimum(np.clip(above_noise + 1, 2, MAX_SEARCH_RANK), max_rank)]
-    whitener = whitening(balanced.values, balanced.vectors, max_rank)
+        tries = [_useful_ranks(balanced, whitener, np.minimum(max_rank, MAX_SEARCH_RANK))]
     best = [Search(0, [])] * len(max_rank)
     for ranks in tries:
         for rank in np.unique(ranks[ranks > 0]).tolist():
             frames = np.flatnonzero(ranks == rank)
-            step = max(1, _BATCH_VALUES // (samples * rank * (rank + 1) // 2))
+            step = max(1, _BATCH_VALUES // (samples * rank))
             for first in range(0, len(frames), step):
                 batch = frames[first : first + step]
                 y = balanced.filtered(batch, whitener[batch, :rank])
@@ -53,6 +54,22 @@ def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: fl
                     if not best[index].rank or len(transmitters) > len(best[index].transmitters):
                         best[index] = Search(rank, transmitters)
     return best
+
+
+def _useful_ranks(balanced: Balanced, whitener: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """The axes above the floor of equal eigenvalues; but `most` (frames,) if that floor may not be noise.
+
+    One axis alone is no floor, and equally strong sources can make one: its first axis then has lines.
+    """
+    samples = balanced.moments.num_samples
+    ranks = np.maximum(axes_above_noise(balanced.values, balanced.moments.rank, samples), 2)
+    ranks = np.where(ranks + 1 < most, ranks, most)
+    if len(probed := np.flatnonzero(ranks < most)):
+        axis = balanced.filtered(probed, whitener[probed, ranks[probed], None])[:, 0]
+        peaks = power(scipy.fft.fft(np.square(axis, out=axis), overwrite_x=True)).max(axis=1)
+        has_line = probed[peaks > 2 * samples * np.log(_PROBE_ODDS * samples)]
+        ranks[has_line] = most[has_line]
+    return ranks
 
 
 def carrier_offsets(balanced: Balanced, index: int, search: Search) -> np.ndarray:

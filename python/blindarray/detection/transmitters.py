@@ -56,7 +56,7 @@ def group_lines(lines: list[Line]) -> list[Transmitter]:
 
 def _new_transmitters(line: Line, known: list[Transmitter], count: int) -> list[Transmitter]:
     """Transmitters for the `count` axes of `line` that the `known` ones explain least."""
-    explained = [sum(power(np.vdot(t.axis, axis)) for t in known) for axis in line.axes]
+    explained = [sum(abs(np.vdot(t.axis, axis)) ** 2 for t in known) for axis in line.axes]
     shared_line = line.frequency[0] if len(line.axes) > 1 else None
     return [
         Transmitter(line.axes[i], line.blur, [(line.circularity[i], line.frequency[i])], shared_line)
@@ -65,7 +65,8 @@ def _new_transmitters(line: Line, known: list[Transmitter], count: int) -> list[
 
 
 def _holds(basis: np.ndarray, axis: np.ndarray, blur: float) -> bool:
-    return _is_near(power(basis.conj() @ axis).sum(), blur)
+    projection = basis @ axis.conj()
+    return _is_near(np.vdot(projection, projection).real, blur)
 
 
 def _is_near(squared_cosine: float, blur: float) -> bool:
