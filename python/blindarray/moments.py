@@ -20,6 +20,16 @@ def power(values: np.ndarray) -> np.ndarray:
     return values.real**2 + values.imag**2
 
 
+def pair_products(y: np.ndarray) -> np.ndarray:
+    """y_i y_j for i ≤ j, in the order of `np.triu_indices`: (..., products, samples) from (..., axes, samples)."""
+    axes, first = y.shape[-2], 0
+    products = np.empty((*y.shape[:-2], axes * (axes + 1) // 2, y.shape[-1]), y.dtype)
+    for i in range(axes):
+        np.multiply(y[..., i : i + 1, :], y[..., i:, :], out=products[..., first : first + axes - i, :])
+        first += axes - i
+    return products
+
+
 def single_precision(x: np.ndarray) -> tuple[np.ndarray, float]:
     """`x / scale` as complex64, and `scale`: a power of two that keeps any finite `x` in range."""
     peak = max(np.abs(x.real).max(), np.abs(x.imag).max())

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.fft
 from scipy.special import gammainccinv
 
-from ..moments import CACHED_VALUES, hermitian, power
+from ..moments import CACHED_VALUES, hermitian, pair_products, power
 from .null import Thresholds, line_thresholds
 
 _WINDOW = 33  # bins around a peak from which its frequency and its noise are measured
@@ -93,7 +93,7 @@ def _peaks(y: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
     count, dims, samples = y.shape
     step, found = max(1, 2 * CACHED_VALUES // (samples * dims * (dims + 1) // 2)), []
     for first in range(0, count, step):
-        spectra = _product_spectra(y[first : first + step])
+        spectra = scipy.fft.fft(pair_products(y[first : first + step]), overwrite_x=True)
         frame, peak = _screen(spectra)
         bins = (peak[:, None] + np.arange(width) - width // 2) % samples
         found.append((first + frame, peak, spectra[frame[:, None], :, bins].swapaxes(1, 2)))
@@ -148,15 +148,6 @@ def _independent_samples(beam: np.ndarray, frequency: float, line_power: float) 
     envelope = power(beam)
     impulsiveness = (envelope @ envelope / samples - line_power) / (2 * envelope.mean() ** 2)
     return 1 / max(overlap, 1 / samples) / max(impulsiveness, 1)
-
-
-def _product_spectra(y: np.ndarray) -> np.ndarray:
-    """The spectra of y_i y_j for i ≤ j: (frames, products, bins)."""
-    count, dims, samples = y.shape
-    products = np.empty((count, dims * (dims + 1) // 2, samples), np.complex64)
-    for i, first in enumerate(_product_index(dims).diagonal()):
-        np.multiply(y[:, i : i + 1], y[:, i:], out=products[:, first : first + dims - i])
-    return scipy.fft.fft(products, overwrite_x=True)
 
 
 def _screen(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

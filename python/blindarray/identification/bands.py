@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import scipy.fft
 
-from ..moments import hermitian, power, principal_axes
+from ..moments import CACHED_VALUES, hermitian, power, principal_axes
 from .slices import Slices
 
 _MAX_BANDS = 128
@@ -51,18 +51,19 @@ class Bands:
 
 
 def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray) -> Bands:
-    """The bands of `y` (axes, samples), whose principal axes had `eigenvalues` before whitening."""
-    axes, samples = y.shape
+    """The bands of `y` (frames, axes, samples), whose principal axes had `eigenvalues` before whitening."""
+    frames, axes, samples = y.shape
     count = min(_MAX_BANDS, 2 ** max(0, int(np.log2(samples / max(24, 5 * axes)))))
     width = samples // count
     window, efficiency = _window(samples)
-    spectrum = scipy.fft.fft(y * window, overwrite_x=True)[:, : count * width]
-    pieces = spectrum.reshape(axes, count, width).swapaxes(0, 1).astype(complex)
+    spectrum = scipy.fft.fft(y * window, overwrite_x=True)[..., : count * width].reshape(frames, axes, count, width)
+    width *= frames
+    pieces = np.ascontiguousarray(spectrum.transpose(2, 1, 0, 3)).reshape(count, axes, width)
     scales = np.sqrt(eigenvalues / eigenvalues[0])
     sensor_noise = np.diag(scales**-2)
-    narrow = pieces @ hermitian(pieces) / width + 1e-9 * sensor_noise / axes + 1e-9 * np.eye(axes)
+    narrow = _exact_gram(pieces) / width + 1e-9 * sensor_noise / axes + 1e-9 * np.eye(axes)
     # Where the spectrum is steep, a few bins carry a band: its kurtosis tells how few.
-    distance = (pieces.conj() * (np.linalg.inv(narrow) @ pieces)).real.sum(axis=1)
+    distance = power(np.linalg.inv(np.linalg.cholesky(narrow)).astype(np.complex64) @ pieces).sum(axis=1)
     narrow_bins = width * efficiency / np.maximum((distance**2).mean(axis=1) / (axes * (axes + 1)), 1)
     scatter = narrow * (np.einsum("kii->k", narrow).real / (width * efficiency))[:, None, None]
     peakiness = (narrow @ narrow - scatter).mean(axis=0)
@@ -87,6 +88,13 @@ def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray) -> Bands:
     floor = np.tensordot((bins * levels)[quiet] / bins[quiet].sum(), covariances[quiet], 1)
     noise, correlated = _without_clear_sources(floor, scales)
     return Bands(covariances, levels, bins, noise, bins[quiet].sum(), correlated, sensor_noise, peakiness)
+
+
+def _exact_gram(pieces: np.ndarray) -> np.ndarray:
+    """In double precision, since a band may be far narrower in one direction than the frame is."""
+    step = max(1, CACHED_VALUES // 8 // pieces[0].size)
+    chunks = (pieces[first : first + step].astype(complex) for first in range(0, len(pieces), step))
+    return np.concatenate([chunk @ hermitian(chunk) for chunk in chunks])
 
 
 def group_alike(covariances: np.ndarray, samples: np.ndarray) -> np.ndarray:

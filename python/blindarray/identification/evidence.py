@@ -1,6 +1,7 @@
 """Whiten a frame, and gather all its evidence as slices."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,9 +29,14 @@ class Whitened:
         """(channels, axes)."""
         return self.vectors * np.sqrt(self.values)
 
+    @cached_property
+    def whitener(self) -> np.ndarray:
+        """(axes, channels)."""
+        return hermitian(self.vectors / np.sqrt(self.values))
+
     def from_antennas(self, columns: np.ndarray) -> np.ndarray:
         """Unit whitened columns for `columns`, (channels, sources)."""
-        return unit_columns(hermitian(self.vectors / np.sqrt(self.values)) @ columns + 1e-30)
+        return unit_columns(self.whitener @ columns + 1e-30)
 
 
 @dataclass(frozen=True)
@@ -41,17 +47,14 @@ class Evidence:
     families: list[Slices]
     bands: Bands
     line_columns: np.ndarray  # (axes, improper sources)
+    shared_lines: list[float]  # the frequencies of lines that hold several sources
 
 
 def whiten(balanced: Balanced, index: int, axes: int) -> Whitened:
     """Frame `index` in its first `axes` principal axes."""
     values, vectors = balanced.values[index, :axes], balanced.vectors[index, :, :axes]
     y = balanced.filtered(slice(index, index + 1), hermitian(vectors / np.sqrt(values))[None])[0]
-    size = power(y).sum(axis=0)
-    limit = 2 * axes + 24  # steady sources never get here; a shortened burst keeps its direction
-    if size.max() > limit:
-        y *= np.sqrt(limit / np.maximum(size, limit))
-        y -= y.mean(axis=1, keepdims=True)
+    if clip_impulses(y):
         to_antennas = vectors * np.sqrt(values)
         spread = to_antennas @ np.linalg.cholesky(_covariance(y) + 1e-12 * np.eye(axes))
         vectors, scales, _ = np.linalg.svd(spread, full_matrices=False)
@@ -60,13 +63,23 @@ def whiten(balanced: Balanced, index: int, axes: int) -> Whitened:
     return Whitened(y, values, vectors)
 
 
+def clip_impulses(y: np.ndarray) -> bool:
+    """Shorten, in place, the samples of whitened `y` (axes, samples) that steady sources never reach; if any."""
+    size, limit = power(y).sum(axis=0), 2 * len(y) + 24
+    if size.max() <= limit:
+        return False
+    y *= np.sqrt(limit / np.maximum(size, limit))
+    y -= y.mean(axis=1, keepdims=True)
+    return True
+
+
 def useful_axes(balanced: Balanced, index: int, num_sources: int | None, num_improper: int) -> int:
     """How many principal axes hold the sources, with one to spare that shows the noise."""
     moments, at = balanced.moments, slice(index, index + 1)
     above_noise = int(axes_above_noise(balanced.values[at], moments.rank[at], moments.num_samples)[0])
     if num_sources is None:
         values = balanced.values[index, : moments.rank[index]]
-        num_sources = min(int((values > 8 * np.median(values[len(values) * 3 // 4 :])).sum()), 16)
+        num_sources = min(int((values > 8 * values[len(values) * 7 // 8]).sum()), 16)
     wanted = max(num_sources + 1, num_improper + 1, min(above_noise + 2, _USUAL_AXES))
     return min(wanted, int(moments.rank[index]), moments.num_samples // 3)
 
@@ -74,13 +87,21 @@ def useful_axes(balanced: Balanced, index: int, num_sources: int | None, num_imp
 def gather(balanced: Balanced, index: int, search: Search, axes: int) -> Evidence:
     """The evidence of frame `index`, whose improper sources `search` found."""
     frame = whiten(balanced, index, axes)
-    bands = split_into_bands(frame.y, frame.values)
-    peakiness = bands.peakiness
+    bands = split_into_bands(frame.y[None], frame.values)
     line_columns = frame.from_antennas(search.columns(balanced, index))
-    second_order = [bands.slices(), _stretch_slices(frame.y, bands), _line_slices(search, line_columns)]
-    shared_lines = {t.shared_line for t in search.transmitters if t.shared_line is not None}
-    curvature = curvature_slices(frame.y, inverse_root(peakiness, 8), bands.noise, sorted(shared_lines))
-    return Evidence(frame, [joined(second_order), curvature], bands, line_columns)
+    shared_lines = sorted({t.shared_line for t in search.transmitters if t.shared_line is not None})
+    others = [_stretch_slices(frame.y, bands), line_slices(search, line_columns)]
+    return Evidence(frame, _families(frame.y[None], bands, others, shared_lines), bands, line_columns, shared_lines)
+
+
+def pooled_families(y: np.ndarray, lines: list[Slices], like: Evidence) -> list[Slices]:
+    """The evidence of several frames `y` (frames, axes, samples) with their `lines`, in the axes of `like`."""
+    return _families(y, split_into_bands(y, like.frame.values), lines, like.shared_lines)
+
+
+def _families(y: np.ndarray, bands: Bands, second_order: list[Slices], shared_lines: list[float]) -> list[Slices]:
+    curvature = curvature_slices(y, inverse_root(bands.peakiness, 8), bands.noise, shared_lines)
+    return [joined([bands.slices(), *second_order]), curvature]
 
 
 def _stretch_slices(y: np.ndarray, bands: Bands) -> Slices:
@@ -104,7 +125,7 @@ def _stretch_slices(y: np.ndarray, bands: Bands) -> Slices:
     return replace(changes, nuisance=mapping @ bands.noise @ mapping * weights)
 
 
-def _line_slices(search: Search, columns: np.ndarray) -> Slices:
+def line_slices(search: Search, columns: np.ndarray) -> Slices:
     """A line that one source has to itself shows its column directly."""
     own = [i for i, t in enumerate(search.transmitters) if t.shared_line is None]
     blur = np.array([search.transmitters[i].blur for i in own]) + 1e-6

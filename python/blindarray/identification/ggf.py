@@ -6,7 +6,7 @@ the second generating function is the weighted covariance of y, and has the form
 
 import numpy as np
 
-from ..moments import hermitian, power
+from ..moments import CACHED_VALUES, hermitian, pair_products, power
 from .slices import Slices, plain_slices, symmetric_basis, symmetric_product
 
 _POINT_NORM = 3.0
@@ -65,23 +65,26 @@ def ggf_slices(y: np.ndarray, points: np.ndarray, core_rank: int | None) -> Slic
 def curvature_slices(y: np.ndarray, mapping: np.ndarray, noise: np.ndarray, frequencies: list[float]) -> Slices:
     """The Hessian tensor in the limit of small points, for all directions at once.
 
-    That limit is the fourth-order cumulant, a single slice over the products y_i y_j. `mapping` evens out
+    For whitened `y` (frames, axes, samples), that limit is the fourth-order cumulant, a single slice over the products y_i y_j. `mapping` evens out
     its sampling noise. Impulsive noise adds a multiple of the square of its covariance `noise`, which is the
     nuisance. Improper sources that share a line at one of `frequencies` would look dependent, so the line goes.
     """
-    axes, samples = y.shape
+    frames, axes, length = y.shape
     i, j, weight = symmetric_basis(axes)
     moment, covariance = np.zeros((len(i), len(i)), complex), np.zeros((axes, axes), complex)
-    lines = np.zeros((len(i), len(frequencies)), complex)
-    step = max(1024, _CHUNK_VALUES // len(i))
-    for start in range(0, samples, step):
-        part = mapping.astype(np.complex64) @ y[:, start : start + step]
-        products = part[i] * part[j]
-        moment += products @ hermitian(products)
-        covariance += part @ hermitian(part)
-        turns = np.outer(np.arange(start, start + part.shape[1]), frequencies)
-        lines += products @ np.exp(-2j * np.pi * turns).astype(np.complex64)
-    moment = (moment - lines @ hermitian(lines) / samples) / samples * np.outer(weight, weight)
+    step, samples = max(1024, CACHED_VALUES // 2 // len(i)), frames * length
+    for frame in y:
+        lines = np.zeros((len(i), len(frequencies)), complex)
+        for start in range(0, length, step):
+            part = mapping.astype(np.complex64) @ frame[:, start : start + step]
+            products = pair_products(part)
+            moment += products @ hermitian(products)
+            covariance += part @ hermitian(part)
+            if frequencies:
+                turns = np.outer(np.arange(start, start + part.shape[1]), frequencies)
+                lines += products @ np.exp(-2j * np.pi * turns).astype(np.complex64)
+        moment -= lines @ hermitian(lines) / length
+    moment *= np.outer(weight, weight) / samples
     cumulant = moment - 2 * _square(covariance / samples)
     nuisance = _square(mapping @ noise @ hermitian(mapping))
     scale = np.sqrt(samples / _cumulant_variance(y))
@@ -90,8 +93,8 @@ def curvature_slices(y: np.ndarray, mapping: np.ndarray, noise: np.ndarray, freq
 
 def _cumulant_variance(y: np.ndarray) -> float:
     """The mean square of one sample's share in an entry of the cumulant: 4 for Gaussian `y`, less for PSK."""
-    axes, size = len(y), len(y) * (len(y) + 1) // 2
-    r = power(y).sum(axis=0)
+    axes, r = y.shape[1], power(y).sum(axis=1).ravel()
+    size = axes * (axes + 1) // 2
     squared_eigenvalues = (r * r - 4 * r + 2) ** 2 + (axes - 1) * (2 - 2 * r) ** 2 + 4 * (size - axes)
     # With heavy tails, no single sample may look like a source.
     return float(max(squared_eigenvalues.mean() / size**2, squared_eigenvalues.max() / (4 * len(r))))

@@ -12,10 +12,12 @@ from ..detection.improper import DetectorSettings, ImproperCounts
 from ..moments import hermitian, power
 from . import verdict
 from .estimate import IdentifySettings, Weighed, auto_estimate, frame_evidence, ggf_estimate, weigh
+from .evidence import Evidence
 from .order import chance_gain, misfit
 from .result import Identification, no_sources
 from .slices import unit_columns
 from .solver import evaluate, refine
+from .steady import SteadyStretch
 
 DEFAULT_MEMORY = 100  # frames
 
@@ -40,16 +42,19 @@ class _Track:
     missed: int = 0
     frames: int = 1
 
-    def absorb(self, column: np.ndarray, uncertainty: float, memory: float) -> None:
-        """Add a frame's column, keeping the phase."""
+    @property
+    def motion(self) -> float:
+        """Above 1, the source moves and is forgotten faster. Noise alone gives about 0.2."""
+        return np.vdot(self.lag, self.lag).real * (2 * _FAST_FRAMES - 1) / 5
+
+    def absorb(self, column: np.ndarray, uncertainty: float, memory: float, frames: int = 1) -> None:
+        """Add the column of so many `frames`, keeping the phase."""
         change = column * np.exp(1j * np.angle(np.vdot(column, self.column))) - self.column
         precision = uncertainty**-2
         self.lag += (change / np.sqrt(uncertainty**2 + 1 / self.precision) - self.lag) / _FAST_FRAMES
-        # Noise alone gives 1 / (2 * _FAST_FRAMES - 1). More says that the source moves: forget faster.
-        surprise = power(self.lag).sum() * (2 * _FAST_FRAMES - 1)
-        self.precision = self.precision * (1 - 1 / memory) * min(1, 5 / (surprise + 1e-9)) + precision
+        self.precision = self.precision * (1 - 1 / memory) ** frames / max(self.motion, 1) + precision
         self.column = unit_columns((self.column + change * precision / self.precision)[:, None])[:, 0]
-        self.missed, self.frames = 0, self.frames + 1
+        self.missed, self.frames = 0, self.frames + frames
 
 
 class SourceTracker:
@@ -89,6 +94,9 @@ class SourceTracker:
         self._last_misfit = 1.0
         self._last_fault = ""
         self._until_recount = 0
+        self._stretch: SteadyStretch | None = None
+        self._state: tuple[int | None, str, list[int]] = (None, "", [])  # the count given, the reason and the ids
+        self._steady_for = 0  # frames
 
     def update(self, frame: np.ndarray) -> Identification:
         """The estimate after one more complex64 `frame`, (channels, samples)."""
@@ -103,23 +111,53 @@ class SourceTracker:
     def advance(self, counts: ImproperCounts, index: int, given_count: int | None = None) -> Identification:
         """The estimate after frame `index` of `counts`, which must be of the receiver model."""
         count = self._count if given_count is None else min(int(given_count), checks.MAX_SOURCES)
-        if not counts.usable[index] or (count is not None and count < 0):
-            return self._merge(no_sources(self._channels, self.settings.method, verdict.UNUSABLE), count)
-        return self._merge(self._estimate(counts, index, count), count)
+        stretch = self._stretch
+        if stretch is not None and count == self._state[0] and (powers := stretch.admit(counts, index)) is not None:
+            return replace(stretch.result, powers=powers)
+        self._end_stretch()
+        frame, evidence = self._estimate(counts, index, count)
+        result = self._merge(frame, count)
 
-    def _estimate(self, counts: ImproperCounts, index: int, count: int | None) -> Identification:
+        # The longer a scene has been steady, the more frames are pooled before the next fit.
+        state = (count, result.reason, result.source_ids.tolist())
+        moves = any(track.motion > 1 and not track.missed for track in self._tracks)
+        is_steady = state == self._state and frame.num_sources == result.num_sources and not moves
+        self._state, self._steady_for = state, self._steady_for + 1 if is_steady else 0
+        if evidence and (room := min(self._steady_for // 2, self._memory // 4)):
+            self._stretch = SteadyStretch(counts, index, evidence, result, room)
+        return result
+
+    def _end_stretch(self) -> None:
+        """Add the pooled frames to the tracks. They refine the columns; only single frames change the sources."""
+        stretch, self._stretch = self._stretch, None
+        if not stretch:
+            return
+        self._steady_for, self._until_recount = self._steady_for + len(stretch), self._until_recount - len(stretch)
+        if stretch.result.num_sources:
+            columns, uncertainty = stretch.columns()
+            present = [track for track in self._tracks if not track.missed]
+            for track, column, spread in zip(present, columns.T, uncertainty, strict=True):
+                if _distance(column[:, None], track.column[:, None]) < _SAME_SOURCE:
+                    track.absorb(column, spread, self._memory, len(stretch))
+        for track in self._tracks:
+            track.missed += len(stretch) * bool(track.missed)
+
+    def _estimate(self, counts: ImproperCounts, index: int, count: int | None) -> tuple[Identification, Evidence | None]:
+        """One frame's own estimate, with its evidence if later frames can be pooled with it."""
         method = self.settings.method
+        if not counts.usable[index] or (count is not None and count < 0):
+            return no_sources(self._channels, method, verdict.UNUSABLE), None
         if count == 0:
-            return no_sources(self._channels, method)
+            return no_sources(self._channels, method), None
         if method != "auto" and count is not None:
-            return ggf_estimate(counts.balanced, index, count, self.settings)
-        is_first = not any(not track.missed for track in self._tracks)
+            return ggf_estimate(counts.balanced, index, count, self.settings), None
+        is_first = all(track.missed for track in self._tracks)
         weighed = self._weigh(counts, index, count)
         if not weighed.fit.num_sources:
-            return no_sources(self._channels, method, weighed.doubt)
+            return no_sources(self._channels, method, weighed.doubt), weighed.evidence
         if method != "auto":
-            return ggf_estimate(counts.balanced, index, weighed.fit.num_sources, self.settings)
-        return auto_estimate(counts, index, weighed, thorough=is_first or self._memory == 1)
+            return ggf_estimate(counts.balanced, index, weighed.fit.num_sources, self.settings), None
+        return auto_estimate(counts, index, weighed, thorough=is_first or self._memory == 1), weighed.evidence
 
     def _weigh(self, counts: ImproperCounts, index: int, count: int | None) -> Weighed:
         """Refine the last columns; search only if they no longer suit the frame."""
@@ -184,10 +222,15 @@ class SourceTracker:
         if not (self._tracks and frame.num_sources):
             return {}
         columns = np.column_stack([t.column for t in self._tracks])
-        distance = np.sqrt(np.maximum(1 - power(hermitian(frame.mixing) @ columns), 0))
+        distance = _distance(frame.mixing, columns)
         spread = np.hypot(frame.uncertainty[:, None], [t.precision**-0.5 for t in self._tracks])
         absent = np.array([t.missed > 1 + _MISSED_FRAMES for t in self._tracks])
         # A source that left must match closely, or a newcomer from nearby would take its id.
         allowed = distance < np.where(absent, np.minimum(0.05 + 3 * spread, _SAME_SOURCE), _SAME_SOURCE + 3 * spread)
         sources, tracks = linear_sum_assignment(np.where(allowed, distance**2 + 0.01 * absent, 10))
         return {s: self._tracks[t] for s, t in zip(sources, tracks, strict=True) if allowed[s, t]}
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The sine of the angle between each two unit columns: (first, second)."""
+    return np.sqrt(np.maximum(1 - power(hermitian(first) @ second), 0))
