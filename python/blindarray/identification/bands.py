@@ -1,7 +1,7 @@
 """Covariances per frequency band, and the noise covariance that the quietest bands show."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import scipy.fft
@@ -31,6 +31,11 @@ class Bands:
     sensor_noise: np.ndarray  # (axes, axes): what unit noise on every channel becomes
     # The mean squared spectrum, (axes, axes): how many samples make an independent one in each direction.
     peakiness: np.ndarray
+
+    @cached_property
+    def oversampling(self) -> float:
+        """The samples for each independent one, in the direction where they are most."""
+        return np.linalg.eigvalsh(self.peakiness)[-1]
 
     def slices(self) -> Slices:
         """Each band less the noise, whitened by its own covariance, where its sampling noise is even."""

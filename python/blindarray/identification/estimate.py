@@ -94,8 +94,7 @@ def auto_estimate(counts: ImproperCounts, index: int, weighed: Weighed, *, thoro
         # The likelihood takes the noise as part of the sources, which biases it by about the noise's share.
         bias = max(_WORTH_REFINING[0], noise / frame.values[min(sources, axes) - 1] / 2)
         if bias < np.sqrt(np.mean(uncertainty**2)) < _WORTH_REFINING[1] and not _look_gaussian(weighed.fit):
-            oversampling = np.linalg.eigvalsh(evidence.bands.peakiness)[-1]
-            columns, information = refine_by_likelihood(frame.y, columns, powers, information, oversampling)
+            columns, information = refine_by_likelihood(frame.y, columns, powers, information, evidence.bands.oversampling)
             uncertainty = np.hypot(verdict.column_uncertainty(information, columns, frame.to_antennas), bias)
 
     alike = _look_gaussian(weighed.fit) and frame.y.shape[1] >= 2048
@@ -148,8 +147,10 @@ def _result(
 ) -> Identification:
     physical = frame.to_antennas @ columns
     mixing = standard_columns(physical)
-    reason = verdict.reason(mixing, uncertainty, fault, if_imprecise)
     powers = powers * power(physical).mean(axis=0)
+    leakage = verdict.leakage(frame.floor_power(len(powers)), powers * len(mixing), frame.y.shape[1])
+    uncertainty = np.minimum(np.hypot(uncertainty, leakage), 1)
+    reason = verdict.reason(mixing, uncertainty, fault, if_imprecise)
     return Identification(
         mixing, fit.residual, not reason, reason, uncertainty, powers, carriers, np.arange(len(powers)), method
     )

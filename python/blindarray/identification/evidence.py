@@ -23,6 +23,11 @@ class Whitened:
     y: np.ndarray  # (axes, samples)
     values: np.ndarray  # (axes,)
     vectors: np.ndarray  # (channels, axes)
+    omitted_power: float  # in the other axes
+
+    def floor_power(self, num_sources: int) -> float:
+        """The power in the axes that so many sources leave to the noise."""
+        return self.values[num_sources:].sum() + self.omitted_power
 
     @property
     def to_antennas(self) -> np.ndarray:
@@ -60,7 +65,7 @@ def whiten(balanced: Balanced, index: int, axes: int) -> Whitened:
         vectors, scales, _ = np.linalg.svd(spread, full_matrices=False)
         values = scales**2
         y = (hermitian(vectors / scales) @ to_antennas @ y).astype(np.complex64)
-    return Whitened(y, values, vectors)
+    return Whitened(y, values, vectors, max(balanced.values[index, axes:].sum(), 0))
 
 
 def clip_impulses(y: np.ndarray) -> bool:
@@ -90,13 +95,14 @@ def gather(balanced: Balanced, index: int, search: Search, axes: int) -> Evidenc
     bands = split_into_bands(frame.y[None], frame.values)
     line_columns = frame.from_antennas(search.columns(balanced, index))
     shared_lines = sorted({t.shared_line for t in search.transmitters if t.shared_line is not None})
-    others = [_stretch_slices(frame.y, bands), line_slices(search, line_columns)]
+    lines = [np.sqrt(precision) * data for precision, data in own_lines(search, line_columns).values()]
+    others = [_stretch_slices(frame.y, bands), line_slices(np.array(lines, complex).reshape(-1, axes, axes))]
     return Evidence(frame, _families(frame.y[None], bands, others, shared_lines), bands, line_columns, shared_lines)
 
 
-def pooled_families(y: np.ndarray, lines: list[Slices], like: Evidence) -> list[Slices]:
+def pooled_families(y: np.ndarray, lines: Slices, like: Evidence) -> list[Slices]:
     """The evidence of several frames `y` (frames, axes, samples) with their `lines`, in the axes of `like`."""
-    return _families(y, split_into_bands(y, like.frame.values), lines, like.shared_lines)
+    return _families(y, split_into_bands(y, like.frame.values), [lines], like.shared_lines)
 
 
 def _families(y: np.ndarray, bands: Bands, second_order: list[Slices], shared_lines: list[float]) -> list[Slices]:
@@ -108,7 +114,7 @@ def _stretch_slices(y: np.ndarray, bands: Bands) -> Slices:
     """How the covariance changes with time, which shows sources that fade or come in bursts."""
     axes, samples = y.shape
     impulsiveness = max(np.mean(power(y).sum(axis=0) ** 2) / (axes * (axes + 1)), 1)
-    independent = samples / np.linalg.eigvalsh(bands.peakiness)[-1] / impulsiveness
+    independent = samples / bands.oversampling / impulsiveness
     count = min(_STRETCHES, 2 ** max(0, int(np.log2(independent / (8 * axes)))))
     pieces = y[:, : samples // count * count].reshape(axes, count, -1).swapaxes(0, 1)
     covariances = _covariance(pieces) + 1e-6 * np.eye(axes)
@@ -125,14 +131,18 @@ def _stretch_slices(y: np.ndarray, bands: Bands) -> Slices:
     return replace(changes, nuisance=mapping @ bands.noise @ mapping * weights)
 
 
-def line_slices(search: Search, columns: np.ndarray) -> Slices:
-    """A line that one source has to itself shows its column directly."""
-    own = [i for i, t in enumerate(search.transmitters) if t.shared_line is None]
-    blur = np.array([search.transmitters[i].blur for i in own]) + 1e-6
-    lines = columns.T[own]
-    weights = np.sqrt(max(search.rank - 1, 1) / blur)
-    data = weights[:, None, None] * lines[:, :, None] * lines[:, None, :].conj()
-    return plain_slices(data, np.eye(len(columns)), exclusive=True)
+def own_lines(search: Search, columns: np.ndarray) -> dict[int, tuple[float, np.ndarray]]:
+    """A line that one source has to itself shows its column u directly. For each: its precision, and u uᴴ."""
+    return {
+        i: (max(search.rank - 1, 1) / (transmitter.blur + 1e-6), np.outer(column, column.conj()))
+        for i, (transmitter, column) in enumerate(zip(search.transmitters, columns.T, strict=True))
+        if transmitter.shared_line is None
+    }
+
+
+def line_slices(data: np.ndarray) -> Slices:
+    """Slices (lines, axes, axes) that each belong to one source."""
+    return plain_slices(data, np.eye(data.shape[1]), exclusive=True)
 
 
 def _covariance(y: np.ndarray) -> np.ndarray:

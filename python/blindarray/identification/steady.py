@@ -1,21 +1,24 @@
 """Frames of a scene that has not changed are checked one by one, but fitted together: a fit is what takes the time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..detection.improper import ImproperCounts
-from ..moments import hermitian
+from ..moments import hermitian, power
 from . import verdict
-from .evidence import Evidence, clip_impulses, line_slices, pooled_families
+from .evidence import Evidence, clip_impulses, line_slices, own_lines, pooled_families
 from .order import polished
 from .result import Identification
-from .slices import Slices, unit_columns
+from .slices import unit_columns
 from .solver import evaluate, refine
 
-_MOST_FRAMES = 16
+_MOST_FRAMES = 24
 _MOST_FRAMES_CROWDED = 4  # with no axis free of sources, a weak newcomer hardly changes the covariance
 _MOST_SAMPLES = 2**17
 _POWER_CHANGE = 0.5  # of a source's own power
-_CARRIER_CHANGE = 4  # bins
+_CARRIER_CHANGE = 0.1  # cycles a sample
+_SAME_LINE = 0.8  # the squared cosine between a line's whitened column and its source's
 
 
 class SteadyStretch:
@@ -26,49 +29,67 @@ class SteadyStretch:
         balanced, (channels, sources) = counts.balanced, result.mixing.shape
         rank, samples = int(balanced.moments.rank[index]), balanced.moments.num_samples
         self._room = min(most_frames, _MOST_FRAMES if sources < rank else _MOST_FRAMES_CROWDED, _MOST_SAMPLES // samples)
-        self._symptoms, self._lines = counts.symptoms[index], _line_bins(counts, index)
+        self._symptoms = counts.symptoms[index]
         self._whitener = hermitian(balanced.vectors[index, :, :rank] / np.sqrt(balanced.values[index, :rank]))
-        self._columns = self._whitener @ result.mixing * np.sqrt(result.powers * channels)
-        oversampling = np.linalg.eigvalsh(evidence.bands.peakiness)[-1]
-        self._tolerance = min(3 * np.sqrt((rank + min(sources, rank) * oversampling) / samples), 1)
-        overlap = np.abs(hermitian(self._columns) @ self._columns) ** 2
+        self._spread = self._whitener @ result.mixing * np.sqrt(result.powers * channels)  # (rank, sources)
+        self._columns = evidence.frame.from_antennas(result.mixing)
+        self._tolerance = min(2.5 * np.sqrt((2.5 * rank + min(sources, rank) * evidence.bands.oversampling) / samples), 1)
+        overlap = power(hermitian(self._spread) @ self._spread)
         self._to_powers = np.linalg.inv(overlap + self._tolerance**2 * np.eye(sources))
         self._frames: list[np.ndarray] = []
-        self._line_slices: list[Slices] = []
+        self._covariance = np.zeros((channels, channels), complex)
+        self._lines = np.zeros((sources, len(self._columns), len(self._columns)), complex)
 
     def __len__(self) -> int:
         return len(self._frames)
 
-    def admit(self, counts: ImproperCounts, index: int) -> np.ndarray | None:
-        """Keep frame `index` and return the sources' powers in it; or None, if there is no room or it differs."""
+    def admit(self, counts: ImproperCounts, index: int) -> Identification | None:
+        """Keep frame `index`, and return the result with its powers and carriers; None if it differs or there is no room."""
         if len(self) >= self._room or counts.symptoms[index] != self._symptoms:
             return None
-        lines = _line_bins(counts, index)
-        if len(lines) != len(self._lines) or any(abs(a - b) > _CARRIER_CHANGE for a, b in zip(lines, self._lines, strict=True)):
+        balanced, search, frame = counts.balanced, counts.searches[index], self._evidence.frame
+        covariance = balanced.vectors[index] * balanced.values[index] @ hermitian(balanced.vectors[index])
+        powers = self._powers(covariance)
+        if powers is None:
             return None
-        balanced, columns = counts.balanced, self._columns
-        axes = self._whitener @ balanced.vectors[index]
-        change = axes * balanced.values[index] @ hermitian(axes) - np.eye(len(axes))
-        louder = self._to_powers @ (columns.conj() * (change @ columns)).real.sum(axis=0)
-        unexplained = np.linalg.eigvalsh(change - columns * louder @ hermitian(columns))
-        if max(unexplained[-1], -unexplained[0]) > self._tolerance or (np.abs(louder) > _POWER_CHANGE).any():
-            return None
-        frame, search = self._evidence.frame, counts.searches[index]
-        y = balanced.filtered(slice(index, index + 1), frame.whitener[None])[0]
-        clip_impulses(y)
-        self._frames.append(y)
-        self._line_slices.append(line_slices(search, frame.from_antennas(search.columns(balanced, index))))
-        return self.result.powers * (1 + louder)
+        carriers, lines = self.result.carrier_offsets.copy(), frame.from_antennas(search.columns(balanced, index))
+        likeness = power(hermitian(lines) @ self._columns)
+        for transmitter, to_each in zip(search.transmitters, likeness, strict=True):
+            if transmitter.shared_line is not None and self._evidence.shared_lines:
+                continue
+            if to_each.max(initial=0) < _SAME_LINE:
+                return None
+            change = (transmitter.doubled_carrier / 2 - carriers[to_each.argmax()] + 0.25) % 0.5 - 0.25
+            if abs(change) > _CARRIER_CHANGE:
+                return None
+            carriers[to_each.argmax()] += change
+
+        for line, (weight, data) in own_lines(search, lines).items():
+            self._lines[likeness[line].argmax()] += weight * data
+        self._frames.append(balanced.filtered(slice(index, index + 1), frame.whitener[None])[0])
+        clip_impulses(self._frames[-1])
+        self._covariance += covariance
+        return replace(self.result, powers=powers, carrier_offsets=carriers)
 
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
         """The unit columns (channels, sources) that the frames kept give, and their uncertainty."""
-        frame = self._evidence.frame
-        families = pooled_families(np.stack(self._frames), self._line_slices, self._evidence)
-        fit = polished(refine(evaluate(families, frame.from_antennas(self.result.mixing)), 3e-2, 4), 1)
-        uncertainty = verdict.column_uncertainty(fit.normal_equations[0], fit.columns, frame.to_antennas)
-        return unit_columns(frame.to_antennas @ fit.columns), uncertainty
+        frame, y = self._evidence.frame, np.stack(self._frames)
+        strength = np.einsum("pii->p", self._lines).real
+        lines = line_slices(self._lines[strength > 0] / np.sqrt(strength[strength > 0, None, None]))
+        fit = polished(refine(evaluate(pooled_families(y, lines, self._evidence), self._columns), 3e-2, 4), 1)
+        # The axes are one frame's. Regression on all the frames mends what they cut off the columns.
+        across = self._covariance @ hermitian(frame.whitener)
+        to_antennas = across @ np.linalg.inv(frame.whitener @ across)
+        uncertainty = verdict.column_uncertainty(fit.normal_equations[0], fit.columns, to_antennas)
+        leakage = verdict.leakage(frame.floor_power(fit.num_sources), self.result.powers * len(across), y[:, 0].size)
+        return unit_columns(to_antennas @ fit.columns), np.minimum(np.hypot(uncertainty, leakage), 1)
 
-
-def _line_bins(counts: ImproperCounts, index: int) -> list[float]:
-    samples = counts.balanced.moments.num_samples
-    return sorted(transmitter.doubled_carrier * samples for transmitter in counts.searches[index].transmitters)
+    def _powers(self, covariance: np.ndarray) -> np.ndarray | None:
+        """The sources' powers, if moderate changes of them explain `covariance`."""
+        spread = self._spread
+        change = self._whitener @ covariance @ hermitian(self._whitener) - np.eye(len(spread))
+        louder = self._to_powers @ (spread.conj() * (change @ spread)).real.sum(axis=0)
+        unexplained = np.linalg.eigvalsh(change - spread * louder @ hermitian(spread))
+        if max(unexplained[-1], -unexplained[0]) > self._tolerance or (np.abs(louder) > _POWER_CHANGE).any():
+            return None
+        return self.result.powers * (1 + louder)

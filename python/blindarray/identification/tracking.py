@@ -24,6 +24,7 @@ DEFAULT_MEMORY = 100  # frames
 _RECOUNT_EVERY = 32  # frames; a source too weak to upset the fit is found then
 _SAME_SOURCE = 0.25  # how far a column may move in a frame, beyond its uncertainty
 _MISSED_FRAMES = 1  # that a source may be absent from and still be reported
+_MISSED_LINES = 3  # estimates in a row without its line, through which a source keeps its carrier
 _REMEMBERED_FRAMES = 256  # after which a source that left gets a new id
 _MOST_REMEMBERED = 64
 _FAST_FRAMES = 4  # the span of the average that notices a column moving
@@ -40,6 +41,7 @@ class _Track:
     carrier: float
     lag: np.ndarray  # the recent mean of (frame's column - column), in units of its spread
     missed: int = 0
+    lines_missed: int = 0
     frames: int = 1
 
     @property
@@ -112,8 +114,8 @@ class SourceTracker:
         """The estimate after frame `index` of `counts`, which must be of the receiver model."""
         count = self._count if given_count is None else min(int(given_count), checks.MAX_SOURCES)
         stretch = self._stretch
-        if stretch is not None and count == self._state[0] and (powers := stretch.admit(counts, index)) is not None:
-            return replace(stretch.result, powers=powers)
+        if stretch is not None and count == self._state[0] and (result := stretch.admit(counts, index)):
+            return result
         self._end_stretch()
         frame, evidence = self._estimate(counts, index, count)
         result = self._merge(frame, count)
@@ -195,7 +197,9 @@ class SourceTracker:
                 self._next_id += 1
             else:
                 known.absorb(column, uncertainty, self._memory)
-            known.power, known.carrier = frame.powers[source], frame.carrier_offsets[source]
+            known.power, known.lines_missed = frame.powers[source], 0 if frame.improper[source] else known.lines_missed + 1
+            if not 0 < known.lines_missed <= min(_MISSED_LINES, self._memory - 1):
+                known.carrier = frame.carrier_offsets[source]
 
         # A source that is established rides out one frame; a count that was given is kept to exactly.
         grace = _MISSED_FRAMES if count is None and frame.reason != verdict.UNUSABLE and self._memory > 1 else 0

@@ -36,6 +36,14 @@ def column_uncertainty(information: np.ndarray, columns: np.ndarray, to_antennas
     return np.sqrt(np.clip(variance, 1e-12, 1))
 
 
+def leakage(floor_power: float, total_powers: np.ndarray, num_samples: int) -> np.ndarray:
+    """The error that each column gets from its source's chance correlation with the noise outside the sources' span.
+
+    All slices share it, so weighing them as independent would hide it.
+    """
+    return np.sqrt(floor_power / np.maximum(num_samples * total_powers, 1e-300))
+
+
 def is_precise(uncertainty: np.ndarray) -> bool:
     """Whether columns with this `uncertainty` are good enough to call reliable."""
     return bool(np.mean(uncertainty**2) < _MAX_TYPICAL_UNCERTAINTY**2 and uncertainty.max() < _MAX_UNCERTAINTY)
