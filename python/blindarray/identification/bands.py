@@ -12,10 +12,26 @@ from .slices import Slices
 _MAX_BANDS = 128
 _TAPER = 0.1  # of the frame at each end; without it, the ends leak into all bands as one false source
 _DYNAMIC_RANGE = 1e-3  # of a band's power per channel: no real array keeps one column more exactly
+_IMAGE_RANGE = 5e-3  # of the opposite band's power: what is left of its IQ image must not stand out
 _NOISE_MISMATCH = 0.02  # how far real channels' noise spectra may differ in shape
 _STOP_BAND = 1e-3
 _FLAT_FLOOR = 1.8  # the ratio within which eigenvalues are one noise floor
+_CORRELATED = 1.6
 _CLEAR_OF_FLOOR = 16
+
+
+@dataclass(frozen=True)
+class NoiseFloor:
+    """The noise, as the quietest bands show it."""
+
+    covariance: np.ndarray  # (axes, axes)
+    bins: float
+    spread: float  # the ratio of its extreme eigenvalues at the antennas
+
+    @property
+    def is_correlated(self) -> bool:
+        """So strongly that white Gaussian sources could hide in it."""
+        return bool(self.spread > _CLEAR_OF_FLOOR)
 
 
 @dataclass(frozen=True)
@@ -25,12 +41,15 @@ class Bands:
     covariances: np.ndarray  # (bands, axes, axes), each divided by its level
     levels: np.ndarray  # (bands,)
     bins: np.ndarray  # (bands,): the independent samples in each
-    noise: np.ndarray  # (axes, axes)
-    noise_bins: float
-    noise_is_correlated: bool  # so strongly that white Gaussian sources could hide in it
+    mirrored: np.ndarray  # (bands,): the power per channel at the opposite frequencies, divided by the level
+    floor: NoiseFloor
     sensor_noise: np.ndarray  # (axes, axes): what unit noise on every channel becomes
     # The mean squared spectrum, (axes, axes): how many samples make an independent one in each direction.
     peakiness: np.ndarray
+
+    @property
+    def noise(self) -> np.ndarray:
+        return self.floor.covariance
 
     @cached_property
     def oversampling(self) -> float:
@@ -44,7 +63,7 @@ class Bands:
         # Where the noise has been filtered away, the nuisance must not start far above the band.
         noise /= np.maximum(np.einsum("kii->k", noise).real / len(self.noise), 1)[:, None, None]
         noise_share = power(noise).sum(axis=(1, 2)) / len(self.noise)
-        variance = 1 / self.bins + noise_share * (1 / self.noise_bins + _NOISE_MISMATCH**2)
+        variance = 1 / self.bins + noise_share * (1 / self.floor.bins + _NOISE_MISMATCH**2)
         data = maps @ self.covariances @ hermitian(maps) - noise
         scale = variance[:, None, None] ** -0.5
         # The noise's level is free in each band, up to the band's own.
@@ -52,11 +71,12 @@ class Bands:
 
     def _loaded(self) -> np.ndarray:
         channel_power = np.einsum("kii->ki", self.covariances).real @ (1 / self.sensor_noise.diagonal())
-        return self.covariances + _DYNAMIC_RANGE / len(self.noise) * channel_power[:, None, None] * self.sensor_noise
+        blur = _DYNAMIC_RANGE / len(self.noise) * channel_power + _IMAGE_RANGE * self.mirrored
+        return self.covariances + blur[:, None, None] * self.sensor_noise
 
 
-def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray) -> Bands:
-    """The bands of `y` (frames, axes, samples), whose principal axes had `eigenvalues` before whitening."""
+def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray, vectors: np.ndarray) -> Bands:
+    """The bands of `y` (frames, axes, samples), whose principal axes `vectors` had `eigenvalues` before whitening."""
     frames, axes, samples = y.shape
     count = min(_MAX_BANDS, 2 ** max(0, int(np.log2(samples / max(24, 5 * axes)))))
     width = samples // count
@@ -81,18 +101,19 @@ def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray) -> Bands:
     covariances = np.tensordot(groups / bins[:, None], shapes, 1)
     levels = bins / (groups @ (1 / narrow_levels))
 
-    # A filter's stop band holds only leakage and rounding, whose colour is not that of the noise.
-    weakest = np.linalg.eigvalsh(covariances * levels[:, None, None] * np.outer(scales, scales))[:, 0]
-    passed = weakest >= _STOP_BAND * weakest.max()
-    covariances, levels, bins = covariances[passed], levels[passed], bins[passed]
+    narrow_power = np.einsum("kii->ki", narrow).real @ scales**2 / axes
+    mirrored = groups @ (narrow_power[::-1] / narrow_levels) / bins
 
-    true_levels = levels * np.exp(np.linalg.slogdet(covariances)[1] / axes)
-    order = np.argsort(true_levels)
-    enough = np.searchsorted(np.cumsum(bins[order]), bins.sum() / 16)
-    quiet = true_levels <= 1.1 * true_levels[order[enough]]
-    floor = np.tensordot((bins * levels)[quiet] / bins[quiet].sum(), covariances[quiet], 1)
-    noise, correlated = _without_clear_sources(floor, scales)
-    return Bands(covariances, levels, bins, noise, bins[quiet].sum(), correlated, sensor_noise, peakiness)
+    # A filter's stop band holds only leakage and rounding, whose colour is not that of the noise. Strong
+    # sources that fill all the axes look like a pass band too, but theirs is correlated across the channels.
+    weakest = np.linalg.eigvalsh(covariances * levels[:, None, None] * np.outer(scales, scales))[:, 0]
+    kept = weakest >= _STOP_BAND * weakest.max()
+    noise = _noise_floor(covariances[kept], levels[kept], bins[kept], scales)
+    if not kept.all():
+        lower = _noise_floor(covariances, levels, bins, scales)
+        if _correlation(noise, vectors * scales) > _CORRELATED * _correlation(lower, vectors * scales):
+            kept[:], noise = True, lower
+    return Bands(covariances[kept], levels[kept], bins[kept], mirrored[kept], noise, sensor_noise, peakiness)
 
 
 def _exact_gram(pieces: np.ndarray) -> np.ndarray:
@@ -132,17 +153,29 @@ def inverse_root(matrices: np.ndarray, degree: int) -> np.ndarray:
     return vectors * values[..., None, :] ** (-1 / degree) @ hermitian(vectors)
 
 
-def _without_clear_sources(floor: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The quietest covariance, less the axes that stand far above a flat floor at the antennas.
+def _noise_floor(covariances: np.ndarray, levels: np.ndarray, bins: np.ndarray, scales: np.ndarray) -> NoiseFloor:
+    """The quietest bands' covariance, less the axes that stand far above a flat floor at the antennas.
 
     Those are sources that fill the band. Any other shape may be the noise's own colour, and stays.
     """
+    true_levels = levels * np.exp(np.linalg.slogdet(covariances)[1] / len(scales))
+    order = np.argsort(true_levels)
+    enough = np.searchsorted(np.cumsum(bins[order]), bins.sum() / 16)
+    quiet = true_levels <= 1.1 * true_levels[order[enough]]
+    floor = np.tensordot((bins * levels)[quiet] / bins[quiet].sum(), covariances[quiet], 1)
     values, vectors = principal_axes(floor * np.outer(scales, scales))
     flat = values < _FLAT_FLOOR * values[-1]
     if (flat.sum() > 1 or len(values) == 2) and (values[~flat] > _CLEAR_OF_FLOOR * values[flat].max()).all():
         values = np.where(flat, values, values[flat].mean())
     noise = vectors * values @ hermitian(vectors) / np.outer(scales, scales)
-    return noise, bool(values.max() > _CLEAR_OF_FLOOR * values.min())
+    return NoiseFloor(noise, bins[quiet].sum(), values.max() / values.min())
+
+
+def _correlation(noise: NoiseFloor, to_antennas: np.ndarray) -> float:
+    """The spread that `noise` keeps once the channels are scaled to equal power: 1 if they are independent."""
+    root = to_antennas @ np.linalg.cholesky(noise.covariance)
+    strengths = np.linalg.svd(root / np.sqrt(power(root).sum(axis=1, keepdims=True) + 1e-30), compute_uv=False)
+    return float(strengths[0] / strengths[-1]) ** 2
 
 
 @lru_cache(maxsize=8)

@@ -23,6 +23,7 @@ from .solver import Fit, evaluate, refine
 METHODS = ("auto", "ggf-als", "ggf-tals")
 
 _RESTARTS = 3
+_FAINT = 4  # times what chance gains, for a column's evidence
 _WORTH_REFINING = (0.015, 0.3)  # the uncertainty from the slices, for the likelihood to be tried
 
 
@@ -56,7 +57,7 @@ class Weighed:
     @property
     def doubt(self) -> str:
         """Why the number of columns may be wrong; empty if it is sure."""
-        return self.count_fault or verdict.CORRELATED_NOISE * self.evidence.bands.noise_is_correlated
+        return self.count_fault or verdict.CORRELATED_NOISE * self.evidence.bands.floor.is_correlated
 
 
 def weigh(evidence: Evidence, num_sources: int | None, seed: int, start: np.ndarray | None = None) -> Weighed:
@@ -68,7 +69,7 @@ def weigh(evidence: Evidence, num_sources: int | None, seed: int, start: np.ndar
     else:
         fit, larger = with_count(fit, num_sources, hints, rng)
     # Faint evidence for more sources than axes leaves several minima, which trades do not connect.
-    if fit.num_sources > len(hints) and fit.worth.min() < 12 * chance_gain(fit):
+    if fit.num_sources > len(hints) and fit.worth.min() < _FAINT * chance_gain(fit):
         rival = min(restarts(fit, _RESTARTS, rng), key=lambda other: other.cost)
         if rival.cost < fit.cost - 1:
             fit, larger = with_count(rival, fit.num_sources, hints, rng)

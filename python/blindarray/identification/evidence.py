@@ -92,7 +92,7 @@ def useful_axes(balanced: Balanced, index: int, num_sources: int | None, num_imp
 def gather(balanced: Balanced, index: int, search: Search, axes: int) -> Evidence:
     """The evidence of frame `index`, whose improper sources `search` found."""
     frame = whiten(balanced, index, axes)
-    bands = split_into_bands(frame.y[None], frame.values)
+    bands = split_into_bands(frame.y[None], frame.values, frame.vectors)
     line_columns = frame.from_antennas(search.columns(balanced, index))
     shared_lines = sorted({t.shared_line for t in search.transmitters if t.shared_line is not None})
     lines = [np.sqrt(precision) * data for precision, data in own_lines(search, line_columns).values()]
@@ -102,7 +102,7 @@ def gather(balanced: Balanced, index: int, search: Search, axes: int) -> Evidenc
 
 def pooled_families(y: np.ndarray, lines: Slices, like: Evidence) -> list[Slices]:
     """The evidence of several frames `y` (frames, axes, samples) with their `lines`, in the axes of `like`."""
-    return _families(y, split_into_bands(y, like.frame.values), [lines], like.shared_lines)
+    return _families(y, split_into_bands(y, like.frame.values, like.frame.vectors), [lines], like.shared_lines)
 
 
 def _families(y: np.ndarray, bands: Bands, second_order: list[Slices], shared_lines: list[float]) -> list[Slices]:

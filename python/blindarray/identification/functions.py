@@ -13,6 +13,7 @@ from . import verdict
 from .estimate import IdentifySettings, frame_evidence, weigh
 from .order import most_sources
 from .result import Identification
+from .slices import unit_columns
 from .tracking import SourceTracker
 
 
@@ -51,7 +52,9 @@ def count_sources(x: Any) -> SourceCount:
         return SourceCount(-1, -1, False, verdict.UNUSABLE, counts.health(0))
     weighed = weigh(frame_evidence(counts, 0, None), None, IdentifySettings.seed)
     axes, count = weighed.fit.columns.shape
-    return SourceCount(count, int(counts.counts[0]), count >= most_sources(axes), weighed.doubt, counts.health(0))
+    mixing = unit_columns(weighed.evidence.frame.to_antennas @ weighed.fit.columns)
+    doubt = weighed.doubt or verdict.PARALLEL * verdict.has_parallel_columns(mixing)
+    return SourceCount(count, int(counts.counts[0]), count >= most_sources(axes), doubt, counts.health(0))
 
 
 def identify(

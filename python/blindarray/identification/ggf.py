@@ -96,8 +96,10 @@ def _cumulant_variance(y: np.ndarray) -> float:
     axes, r = y.shape[1], power(y).sum(axis=1).ravel()
     size = axes * (axes + 1) // 2
     squared_eigenvalues = (r * r - 4 * r + 2) ** 2 + (axes - 1) * (2 - 2 * r) ** 2 + 4 * (size - axes)
-    # With heavy tails, no single sample may look like a source.
-    return float(max(squared_eigenvalues.mean() / size**2, squared_eigenvalues.max() / (4 * len(r))))
+    # With heavy tails, neither the largest sample nor a few like it that happen to align may look like a source.
+    largest = squared_eigenvalues.max()
+    aligned = min(np.sqrt(np.count_nonzero(squared_eigenvalues > largest / 2)), 3)
+    return float(max(squared_eigenvalues.mean() / size**2, aligned * largest / (4 * len(r))))
 
 
 def _square(matrix: np.ndarray) -> np.ndarray:

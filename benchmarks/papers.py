@@ -1,0 +1,79 @@
+"""The figures of the two papers."""
+
+import numpy as np
+from gnuradio import blindarray as ba
+from gnuradio.blindarray.simulation import mixing_error
+from matplotlib.figure import Figure
+
+from . import baselines, scenes
+from .common import IMAGES, heading, over_trials, row, run_parts, timed
+from .counting import improper, right
+
+
+def detector(options):
+    lengths = (30, 45, 60, 80, 100, 150, 200, 300)
+    counters = {
+        "MDL": lambda x: improper(x, model="ideal"),
+        "GLRT, pfa 0.005": lambda x: improper(x, model="ideal", method="glrt", pfa=0.005),
+        "GLRT, pfa 0.001": lambda x: improper(x, model="ideal", method="glrt", pfa=0.001),
+        "ncPCA": baselines.ncpca_count,
+    }
+    figure = Figure((9, 3.6), layout="constrained")
+    heading("Right at 200 samples", *counters)
+    for axes, noise in zip(figure.subplots(1, 2, sharey=True), ("white", "coloured"), strict=True):
+        made = (scenes.detector_paper(noise == "coloured", length) for length in lengths)
+        shares = np.array([right(scene, "num_improper", counters.values(), options, 2.5).mean(axis=1) for scene in made])
+        _draw(axes, lengths, dict(zip(counters, shares.T, strict=True)), xlabel="Samples", ylabel="Share counted right", title=f"{noise} noise")
+        row(f"{noise} noise", *shares[lengths.index(200)])
+    axes.legend()
+    figure.savefig(IMAGES / "detector-paper.png")
+
+
+def ggf(options):
+    estimators = {
+        "ggf-als": lambda x, **k: ba.identify(x, 4, method="ggf-als", num_points=k.get("num_points", 100)).mixing,
+        "ggf-tals": lambda x, **k: ba.identify(x, 4, method="ggf-tals", **k).mixing,
+        "auto": lambda x, **k: ba.identify(x, 4).mixing,
+        "cumulant baseline": lambda x, **k: baselines.cumulant_mixing(x, 4),
+        "as printed": lambda x, **k: baselines.printed_ggf_mixing(x, 4, k.get("num_points", 100)),
+    }
+
+    def measure(names, share, scene, **settings):
+        """The mean error and the mean time of each estimator."""
+
+        def trial(seed):
+            made = scene(seed)
+            outcomes = [timed(estimators[name], made.x, **settings) for name in names]
+            return [(mixing_error(made.mixing, mixing), seconds) for mixing, seconds in outcomes]
+
+        return dict(zip(names, over_trials(trial, options, share).mean(axis=0), strict=True))
+
+    usual = measure(estimators, 1, scenes.ggf_paper())
+    heading("Estimator", "Mean error", "Time (ms)")
+    for name, (error, seconds) in usual.items():
+        row(name, error, 1e3 * seconds)
+
+    sweeps = {
+        "SNR (dB)": {snr: measure(estimators, 0.2, scenes.ggf_paper(snr_db=snr)) for snr in (0, 5, 10, 20, 30)},
+        "Samples": {n: measure(estimators, 0.2, scenes.ggf_paper(n)) for n in (500, 1000, 2000, 4000, 8000)},
+        "Processing points K": {k: usual | measure(("ggf-als", "ggf-tals", "as printed"), 0.2, scenes.ggf_paper(), num_points=k) for k in (10, 20, 50, 100, 200)},
+        "Core rank L": {rank: usual | measure(("ggf-tals",), 0.2, scenes.ggf_paper(), core_rank=rank) for rank in (3, 4, 6, 8, 12, 20)},
+    }
+    figure = Figure((9, 6.5), layout="constrained")
+    for axes, (label, sweep) in zip(figure.subplots(2, 2, sharey=True).flat, sweeps.items(), strict=True):
+        curves = {name: [point[name][0] for point in sweep.values()] for name in estimators}
+        _draw(axes, list(sweep), curves, xlabel=label, ylabel="Mean error", yscale="log")
+    figure.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=5)
+    figure.get_layout_engine().set(rect=(0, 0, 1, 0.94))
+    figure.savefig(IMAGES / "ggf-paper.png")
+
+
+def _draw(axes, positions, curves, **labels):
+    for (name, curve), marker in zip(curves.items(), "os^xd", strict=False):
+        axes.plot(positions, curve, marker=marker, fillstyle="none", label=name)
+    axes.set(**labels)
+    axes.grid(alpha=0.3, which="both")
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, (detector, ggf), trials=200)
