@@ -1,6 +1,7 @@
 """Long runs: live flowgraphs paced in real time, and a very large recording."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -67,9 +68,13 @@ def large_recording(options):
         outputs = "--plot", f"{folder}/plot.png", "--annotate", f"{folder}/notes"
         start = time.monotonic()
         process = subprocess.Popen([sys.executable, "-m", "gnuradio.blindarray", "analyze", writer.meta_path, *outputs])
-        _, status, usage = os.wait4(process.pid, 0)
+        peak = 0
+        while process.poll() is None:  # the resource usage of a child would include this process's own peak
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = int(found[1]) * 1024 if found else peak
+            time.sleep(0.05)
         heading("Size (GB)", "Exit status", "Seconds", "Peak memory (MB)")
-        row(writer.data_path.stat().st_size / 1e9, status, round(time.monotonic() - start), round(usage.ru_maxrss * 1024 / 1e6))
+        row(writer.data_path.stat().st_size / 1e9, process.returncode, round(time.monotonic() - start), round(peak / 1e6))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Buffer sizes. GNU Radio's default of 64 KiB would have Python called for every few frames."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .. import checks
 _FRAME_BUFFER_VALUES = 2**22
 _SAMPLE_BUFFER_VALUES = 2**21
 _PAGE_BYTES = 4096
+_LONGEST_PAUSE = 0.005  # seconds
 _MAX_BUFFER_BYTES = 2**30
 
 
@@ -35,6 +37,11 @@ def frames_per_batch(item: np.dtype) -> int:
     return max(1, _FRAME_BUFFER_VALUES // 2 // math.prod(item.shape))
 
 
+def frames_per_live_job(item: np.dtype) -> int:
+    """How many frames a live block's worker takes at once; more would only make its result older."""
+    return min(max(1, frames_per_batch(item) // 4), 64)
+
+
 def samples_per_buffer(num_channels: int) -> int:
     """For each of `num_channels` sample streams."""
     return 2 ** int(math.log2(_SAMPLE_BUFFER_VALUES / max(num_channels, 4)))
@@ -44,3 +51,18 @@ def enlarge_outputs(block: Any, num_ports: int, items: int) -> None:
     """The one-argument form of `set_min_output_buffer` does not reach every port."""
     for port in range(num_ports):
         block.set_min_output_buffer(port, items)
+
+
+class Pacer:
+    """Lets a radio's small packets pile up between calls, each of which takes the GIL from the mathematics."""
+
+    def __init__(self, num_channels: int) -> None:
+        self._enough = samples_per_buffer(num_channels) // 8
+        self._last_call = 0.0
+
+    def pause(self, num_samples: int) -> None:
+        """End a call that found `num_samples` waiting: sleep until a good batch should be there."""
+        elapsed = time.monotonic() - self._last_call
+        self._last_call += elapsed
+        if 0 < num_samples < self._enough:
+            time.sleep(min(_LONGEST_PAUSE, elapsed * (self._enough / num_samples - 1)))

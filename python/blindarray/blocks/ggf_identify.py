@@ -14,10 +14,11 @@ from ..reports import mixing_fields
 from . import buffers
 from .base import Guarded, guarded
 from .messages import mixing_message
-from .tags import MIXING, FrameClock, Stamps
+from .tags import MIXING, FrameClock, Place
 from .worker import LiveWorker
 
-_LIVE_BATCH = 8  # frames; more would only make the estimate older
+# Frames in one go. A cold start may take 50 ms for each, and neither a result nor a stop should wait long.
+_MOST_LIVE, _MOST_AT_ONCE = 8, 32
 
 
 class ggf_identify(Guarded, gr.sync_block):
@@ -46,11 +47,11 @@ class ggf_identify(Guarded, gr.sync_block):
         settings = IdentifySettings(method, seed, num_points, core_rank, tolerance)
         self._follower = Follower(SourceTracker(channels, None, settings, memory), publish_interval)
         self.set_num_sources(num_sources)
-        self._batch = buffers.frames_per_batch(item)
-        self._worker = LiveWorker(self._follow, min(self._batch, _LIVE_BATCH)) if checks.flag("live", live) else None
+        self._worker = LiveWorker(self._follow, min(buffers.frames_per_live_job(item), _MOST_LIVE)) if checks.flag("live", live) else None
         inputs = [item, np.int32] if self._count_is_input else [item]
         gr.sync_block.__init__(self, "ggf_identify", inputs, gr.py_io_signature(0, 1, [item]))
         self.set_tag_propagation_policy(gr.TPP_DONT)  # the count's port would bring each tag a second time
+        self.set_max_noutput_items(buffers.frames_per_batch(item) if live else min(buffers.frames_per_batch(item), _MOST_AT_ONCE))
         buffers.enlarge_outputs(self, 1, buffers.frames_per_buffer(item))
         self._outlet, self._clock = self.add_outlet("mixing"), FrameClock(self._frame_len)
 
@@ -74,16 +75,17 @@ class ggf_identify(Guarded, gr.sync_block):
 
     @guarded
     def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
-        frames = input_items[0] if self._worker else input_items[0][: self._batch]
-        count, tags = len(frames), self.get_tags_in_window(0, 0, len(frames))
-        stamps = self._clock.stamps(tags, self.nitems_read(0))
-        given = input_items[1][:count].tolist() if self._count_is_input else [None] * count
-        due = self._worker.offer(frames, stamps, given) if self._worker else self._follow(frames, 0, stamps, given)
-        messages = {index: self._publish(estimate) for index, estimate in due} if not self._worker else {}
-        for _, estimate in due if self._worker else ():
+        frames, count = input_items[0], len(input_items[0])
+        tags = self.get_tags_in_window(0, 0, count)
+        places = self._clock.places(tags, self.nitems_read(0), count)
+        contexts = list(zip(places, input_items[1].tolist() if self._count_is_input else [None] * count, strict=True))
+        messages = {}
+        if not self._worker:
+            messages = {index: self._publish(estimate) for index, estimate in self._follow(frames, contexts)}
+        for _, estimate in self._worker.offer(frames, contexts) if self._worker else ():
             # A live estimate is of frames that have gone by. It serves from here on, unless the radio was retuned.
             message = self._publish(estimate)
-            messages = {0: message} if estimate[1].num_retunes == stamps.num_retunes(0) else {}
+            messages = {0: message} if estimate[1].num_retunes == places[0].num_retunes else {}
         if output_items:
             output_items[0][:count] = frames
             shift = self.nitems_written(0) - self.nitems_read(0)
@@ -99,10 +101,11 @@ class ggf_identify(Guarded, gr.sync_block):
         if last := self._follower.last():
             self._publish(last)
 
-    def _follow(self, frames: np.ndarray, first: int, stamps: Stamps, given: list[Any]) -> list[tuple[int, Estimate]]:
-        """The estimates that are due, each with its index in the batch."""
-        counts, indices = ImproperCounts(frames, DetectorSettings()), range(first, first + len(frames))
-        return [(i, due) for i in indices if (due := self._follower.advance(counts, i - first, stamps[i], given[i]))]
+    def _follow(self, frames: np.ndarray, contexts: list[tuple[Place, int | None]]) -> list[tuple[int, Estimate]]:
+        """The estimates that are due, each with its index in the batch. A context has the count port's value."""
+        counts = ImproperCounts(frames, DetectorSettings())
+        due = [self._follower.advance(counts, i, place.stamp, given) for i, (place, given) in enumerate(contexts)]
+        return [(index, estimate) for index, estimate in enumerate(due) if estimate]
 
     def _publish(self, estimate: Estimate) -> Any:
         fields = mixing_fields(*estimate, self._frame_len) | {"num_skipped": self.num_skipped}

@@ -13,7 +13,7 @@ from ..reports import Fields, detection_fields
 from . import buffers
 from .base import Guarded, guarded
 from .messages import to_pmt
-from .tags import FrameClock, Stamps
+from .tags import FrameClock, Place
 from .worker import LiveWorker
 
 Outcome = tuple[np.ndarray, np.ndarray | None, list[Fields]]  # counts, circularity, messages
@@ -40,10 +40,10 @@ class improper_detector(Guarded, gr.sync_block):
         channels, self._frame_len = item.shape
         self._settings = DetectorSettings(method, pfa, max_rank, model)
         self._announcer = Announcer(hold)
-        self._batch = buffers.frames_per_batch(item)
-        self._worker = LiveWorker(self._count, self._batch) if checks.flag("live", live) else None
+        self._worker = LiveWorker(self._count, buffers.frames_per_live_job(item)) if checks.flag("live", live) else None
         outputs = gr.py_io_signature(0, 2, [np.int32, (np.float32, (channels,))])
         gr.sync_block.__init__(self, "improper_detector", [item], outputs)
+        self.set_max_noutput_items(buffers.frames_per_batch(item))
         self._outlet, self._clock = self.add_outlet("detection"), FrameClock(self._frame_len)
         self._newest: tuple[Any, Any] = (-1, 0)
         self._wants_circularity = False
@@ -69,10 +69,10 @@ class improper_detector(Guarded, gr.sync_block):
 
     @guarded
     def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
-        frames = input_items[0] if self._worker else input_items[0][: self._batch]
+        frames = input_items[0]
         count, self._wants_circularity = len(frames), len(output_items) > 1
-        stamps = self._clock.stamps(self.get_tags_in_window(0, 0, count), self.nitems_read(0))
-        outcomes = self._worker.offer(frames, stamps) if self._worker else self._count(frames, 0, stamps)
+        places = self._clock.places(self.get_tags_in_window(0, 0, count), self.nitems_read(0), count)
+        outcomes = self._worker.offer(frames, places) if self._worker else self._count(frames, places)
         self._publish(outcomes)
         for counts, circularity, _ in outcomes:
             newest = -1 if self._worker else slice(None)
@@ -85,11 +85,11 @@ class improper_detector(Guarded, gr.sync_block):
         if self._worker:
             self._publish(self._worker.drain())
 
-    def _count(self, frames: np.ndarray, first: int, stamps: Stamps) -> list[Outcome]:
+    def _count(self, frames: np.ndarray, places: list[Place]) -> list[Outcome]:
         counts, messages = ImproperCounts(frames, self._settings), []
-        for index in range(len(frames)) if self._outlet.is_connected else ():
-            if result := self._announcer.news(counts, index, stamps.num_retunes(first + index)):
-                messages.append(detection_fields(result, stamps[first + index], self._frame_len))
+        for index, place in enumerate(places) if self._outlet.is_connected else ():
+            if result := self._announcer.news(counts, index, place.num_retunes):
+                messages.append(detection_fields(result, place.stamp, self._frame_len))
         return [(counts.counts, counts.circularity() if self._wants_circularity else None, messages)]
 
     def _publish(self, outcomes: list[Outcome]) -> None:

@@ -8,6 +8,7 @@ from gnuradio import gr
 from .. import checks
 from ..recordings.sigmf_writer import SigmfWriter
 from .base import Guarded, guarded
+from .buffers import Pacer
 from .tags import ChannelTags
 
 
@@ -30,7 +31,7 @@ class recording_sink(Guarded, gr.sync_block):
         self._given = {key: value for key, value in given.items() if value}
         self._writer = SigmfWriter(path, channels, checks.flag("overwrite", overwrite))
         self._writer.note(self._given)
-        self._reader = ChannelTags()
+        self._reader, self._pacer = ChannelTags(), Pacer(channels)
         gr.sync_block.__init__(self, "recording_sink", [np.complex64] * channels, None)
 
     @guarded
@@ -42,4 +43,5 @@ class recording_sink(Guarded, gr.sync_block):
             self._writer.note(values | self._given)
             done = offset - start
         self._writer.write(samples[:, done:])
+        self._pacer.pause(samples.shape[1])
         return samples.shape[1]

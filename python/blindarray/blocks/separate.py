@@ -15,7 +15,7 @@ from ..timeline import Stamp
 from . import buffers
 from .base import Guarded, RareLog, guarded
 from .messages import mixing_parts, to_pmt
-from .tags import MIXING, FrameClock, Stamps
+from .tags import MIXING, FrameClock, Place
 
 _SOURCE_IDS = pmt.intern("source_ids")
 
@@ -55,17 +55,17 @@ class separate(Guarded, gr.interp_block):
             others.append(tag)
             for port in range(len(outputs)):
                 self.add_item_tag(port, self.nitems_written(port) + (tag.offset - first) * length, tag.key, tag.value, tag.srcid)
-        stamps, done = self._clock.stamps(others, first), 0
+        places, done = self._clock.places(others, first, len(frames)), 0
         for index in sorted(matrices.keys() | {tag.offset - first for tag in others}):
-            retuned = stamps.num_retunes(index) != self._num_retunes
+            retuned = places[index].num_retunes != self._num_retunes
             if retuned or (index in matrices and self._is_news(matrices[index])):
-                done = self._separate(frames, outputs, done, index, stamps)
+                done = self._separate(frames, outputs, done, index, places)
                 if retuned:
-                    self._num_retunes = stamps.num_retunes(index)
+                    self._num_retunes = places[index].num_retunes
                     self._restart(len(outputs))
                 if index in matrices:
                     self._adopt(matrices[index])
-        return length * self._separate(frames, outputs, done, len(frames), stamps)
+        return length * self._separate(frames, outputs, done, len(frames), places)
 
     def _restart(self, num_ports: int) -> None:
         self._separator, self._ports = Separator(self._channels), Ports(num_ports)
@@ -90,7 +90,7 @@ class separate(Guarded, gr.interp_block):
             self._num_crowded += len(self._rows) < len(self._ids)
             self._log.warn(self._num_crowded, f"{len(self._ids)} sources, but only {len(self._ports)} outputs")
 
-    def _separate(self, frames: np.ndarray, outputs: list[np.ndarray], start: int, end: int, stamps: Stamps) -> int:
+    def _separate(self, frames: np.ndarray, outputs: list[np.ndarray], start: int, end: int, places: list[Place]) -> int:
         """Fill frames `start` to `end` of the outputs."""
         while start < end:
             signals = self._separator.separate(frames[start : min(end, start + self._batch)])
@@ -98,7 +98,7 @@ class separate(Guarded, gr.interp_block):
                 output[start : start + len(signals)] = signals[:, self._rows[port]] if port in self._rows else 0
             if self._reported != self._separator.num_designs:
                 self._reported = self._separator.num_designs
-                self._report(stamps[start])
+                self._report(places[start].stamp)
             start += len(signals)
         return end
 

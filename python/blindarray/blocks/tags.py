@@ -1,9 +1,8 @@
 """Stream tags, and the stamps of frames that they imply."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pmt
 
@@ -65,44 +64,42 @@ class ChannelTags:
             mark[key] = value
 
 
+class Place(NamedTuple):
+    """A frame's place: so many samples after a stamp. Its own stamp is worked out only if it is asked for."""
+
+    anchor: Stamp
+    samples_later: int
+
+    @property
+    def stamp(self) -> Stamp:
+        return self.anchor.at(self.anchor.sample_offset + self.samples_later)
+
+    @property
+    def num_retunes(self) -> int:
+        return self.anchor.num_retunes
+
+
 class FrameClock:
-    """The stamp of each frame, from the tags on a stream of frames."""
+    """The place of each frame, from the tags on a stream of frames."""
 
     def __init__(self, frame_len: int) -> None:
         self._frame_len = frame_len
-        self._frame, self._stamp = 0, Stamp()
+        self._anchor, self._since = Stamp(), 0
 
-    def stamps(self, tags: Iterable[Any], first: int) -> "Stamps":
-        """Take in the `tags` of the next frames, the first of which is item `first`."""
+    def places(self, tags: Iterable[Any], first: int, count: int) -> list[Place]:
+        """Take in the next `count` frames, the first of which is item `first`, and their `tags`."""
         by_frame: dict[int, dict[str, Any]] = {}
         for tag in tags:
             if (key := key_of(tag)) in FRAME_KEYS:
                 by_frame.setdefault(tag.offset, {})[key] = value_of(tag)
-        anchors = [(self._frame - first, self._stamp)]
-        for frame, values in sorted(by_frame.items()):
-            offset = values.get("sample_offset")
-            if not isinstance(offset, int):
-                offset = self._stamp.sample_offset + (frame - self._frame) * self._frame_len
-            self._frame, self._stamp = frame, self._stamp.after(offset, values)[0]
-            if isinstance(values.get("num_retunes"), int):
-                self._stamp = replace(self._stamp, num_retunes=values["num_retunes"])
-            anchors.append((frame - first, self._stamp))
-        return Stamps(anchors, self._frame_len)
-
-
-class Stamps:
-    """Stamps by index in a batch of frames, worked out only when they are asked for."""
-
-    def __init__(self, anchors: list[tuple[int, Stamp]], frame_len: int) -> None:
-        self._anchors, self._frame_len = anchors, frame_len
-        self._indices = [index for index, _ in anchors]
-
-    def __getitem__(self, index: int) -> Stamp:
-        frame, stamp = self._anchor(index)
-        return stamp.at(stamp.sample_offset + (index - frame) * self._frame_len)
-
-    def num_retunes(self, index: int) -> int:
-        return self._anchor(index)[1].num_retunes
-
-    def _anchor(self, index: int) -> tuple[int, Stamp]:
-        return self._anchors[bisect_right(self._indices, index) - 1]
+        places = []
+        for frame in range(first, first + count):
+            if values := by_frame.get(frame):
+                offset, retunes = values.get("sample_offset"), values.get("num_retunes")
+                offset = offset if isinstance(offset, int) else self._anchor.sample_offset + self._since
+                self._anchor, self._since = self._anchor.after(offset, values)[0], 0
+                if isinstance(retunes, int):
+                    self._anchor = replace(self._anchor, num_retunes=retunes)
+            places.append(Place(self._anchor, self._since))
+            self._since += self._frame_len
+        return places

@@ -34,7 +34,7 @@ class vectorize(Guarded, gr.basic_block):
         # GNU Radio makes the buffers upstream twice as long as this says that one frame takes.
         self.set_relative_rate(1, max(self._frame_len, buffers.samples_per_buffer(self._channels) // 2))
         buffers.enlarge_outputs(self, 1, buffers.frames_per_buffer(item))
-        self._reader, self._log = ChannelTags(), RareLog(self.logger)
+        self._reader, self._log, self._pacer = ChannelTags(), RareLog(self.logger), buffers.Pacer(self._channels)
         self._other_tags: deque[tuple[int, Any]] = deque()
         self._scanned = 0  # the samples whose tags have been read
         self._expected = (0, 0)  # the sample offset and the retunes that downstream assumes for the next frame
@@ -72,6 +72,7 @@ class vectorize(Guarded, gr.basic_block):
             self._other_tags.popleft()
         self.consume_each(self._framer.position - start)
         self._log.warn(self.num_breaks, f"overflows and retunes so far: {self.num_breaks}; samples dropped: {self.num_dropped}")
+        self._pacer.pause(end - start)
         return made
 
     def _read_tags(self, start: int, end: int) -> None:
