@@ -28,6 +28,7 @@ class Locator:
             self._geometry.in_wavelengths()
         self._calibrated_after: int | None = None  # so many retunes
         self._reference_id: int | None = None
+        self._last: tuple[tuple, Bearings] | None = None
 
     def calibrate(self, result: Identification, bearing: float | None, frequency: float | None, num_retunes: int) -> bool:
         """Calibrate on the strongest source, or on the last reference while it lasts. False if `result` cannot serve."""
@@ -55,5 +56,9 @@ class Locator:
 
     def locate(self, result: Identification, frequency: float | None, num_retunes: int) -> Bearings:
         """The bearings of `result`, none of them reliable while the phases are in doubt."""
-        found, doubt = bearings(result, self._geometry, self.calibration, frequency=frequency), self.doubt(frequency, num_retunes)
+        # A steady scene repeats its matrix, and a message queue would grow if this were slower than the estimates.
+        asked = (result.mixing.tobytes(), result.reliable, frequency, self.calibration and self.calibration.gains.tobytes())
+        if not self._last or self._last[0] != asked:
+            self._last = asked, bearings(result, self._geometry, self.calibration, frequency=frequency)
+        found, doubt = self._last[1], self.doubt(frequency, num_retunes)
         return replace(found, reasons=(doubt,) * len(found.reasons)) if doubt else found
