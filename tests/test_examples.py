@@ -1,0 +1,134 @@
+"""The compiled examples. The USRP is always a stand-in."""
+
+import socket
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from gnuradio import blindarray as ba
+from gnuradio import uhd
+from gnuradio.blindarray.cli import main
+
+from benchmarks.compiled import demodulate_flagship, example, wait_until
+
+from .rig import Rig
+from .usrp_stand_in import EPOCH, check_call, stand_in_for
+
+
+@pytest.fixture(autouse=True)
+def radio(monkeypatch, scratch):
+    def plug_in(*args, **options):
+        monkeypatch.setattr(uhd, "usrp_source", stand_in_for(*args, **options))
+
+    plug_in("bpsk qpsk", 2)
+    return plug_in
+
+
+@contextmanager
+def running(flowgraph):
+    flowgraph.start()
+    try:
+        yield
+    finally:
+        flowgraph.stop()
+        flowgraph.wait()
+    assert not [block.error for block in vars(flowgraph).values() if getattr(block, "error", None)]
+
+
+def newest(inbox, condition):
+    """Wait until the newest message meets `condition`."""
+    wait_until(lambda: len(inbox) and condition(inbox.newest()))
+    return inbox.newest()
+
+
+def test_the_simulator_fills_the_display():
+    flowgraph = example("simulator")
+    widget = flowgraph.display.widget
+
+    def cells(column):
+        widget.refresh()
+        return [widget.table.item(row, column).text() for row in range(widget.table.rowCount())]
+
+    with running(flowgraph):
+        wait_until(lambda: len(cells(5)) == 5 and all(text.endswith("°") for text in cells(5)) and "all well" in widget.health.text())
+    assert sorted(float(text[:-1]) for text in cells(5)) == pytest.approx([20, 95, 160, 230, 300], abs=2)
+    assert sorted(cells(3)) == ["improper"] * 3 + ["proper"] * 2 and not widget.grab().isNull()
+
+
+def test_three_bpsk_on_two_antennas_are_demodulated():
+    errors, bits = demodulate_flagship(12)
+    assert errors / bits < 1e-3
+
+
+def test_replay_from_stock_file_sources():
+    main(["simulate", "scene", "--channels", "3", "--split", "--samples", "32768"])
+    flowgraph = example("replay_files")
+    inbox = Rig(flowgraph).inbox(flowgraph.identify, "mixing")
+    flowgraph.run()
+    assert inbox.newest().items() >= {"num_sources": 3, "sample_offset": 24576}.items()
+
+
+def test_replay_of_a_recording():
+    main(["simulate", "scene", "--samples", "32768"])
+    flowgraph = example("replay_recording")
+    inbox = Rig(flowgraph).inbox(flowgraph.identify, "mixing")
+    with running(flowgraph):
+        assert newest(inbox, lambda message: message["sample_offset"] > 32768)["num_sources"] == 3
+
+
+@pytest.mark.parametrize(("name", "array"), [("usrp_b210", ba.linear_array(2, 0.14, 915e6)), ("usrp_x310_twinrx", ba.circular_array(4, 0.1, 915e6))])
+def test_a_usrp_flowgraph_calibrates_and_survives_an_overflow_and_a_retune(radio, scratch, name, array):
+    radio("bpsk", len(array.positions), bearings=[70], geometry=array, faults=True)
+    flowgraph = example(name)
+    inbox = Rig(flowgraph).inbox(flowgraph.finder, "bearings")
+    with running(flowgraph):
+        assert not newest(inbox, lambda message: True)["calibrated"]
+        flowgraph.set_reference(70)
+        flowgraph.set_calibrating(True)
+        flowgraph.set_calibrating(False)
+        before = newest(inbox, lambda message: message["calibrated"])
+        flowgraph.usrp.overflow(10**8)
+        after = newest(inbox, lambda message: message["rx_time"][0] >= EPOCH + 100)
+        assert sum(after["rx_time"]) - EPOCH == pytest.approx(100 + after["sample_offset"] / 1e6, abs=1e-6)
+        assert after["source_ids"] == before["source_ids"] and after["bearings"] == pytest.approx([70], abs=1)
+        flowgraph.set_freq(868e6)
+        retuned = newest(inbox, lambda message: message["rx_freq"] == 868e6)
+        assert not retuned["calibrated"] and retuned["source_ids"] != before["source_ids"]
+    assert [tags["rx_freq"] for _, tags in ba.open_recording(*scratch.glob("*.sigmf-meta")).marks] == [915e6, 915e6, 868e6]
+
+
+def test_the_x310_is_tuned_at_one_time_after_its_los_are_shared(radio):
+    radio("bpsk", 4)
+    calls = example("usrp_x310_twinrx").usrp.calls
+    assert [call[1] for call in calls if call[0] == "set_lo_source"] == ["internal", "companion", "external", "external"]
+    assert [call[0] for call in calls[-6:]] == ["set_command_time", *["set_center_freq"] * 4, "clear_command_time"]
+    assert [(request.rf_freq, request.dsp_freq, channel) for _, request, channel in calls[-5:-1]] == [(916e6, 1e6, k) for k in range(4)]
+
+
+@pytest.mark.parametrize(("name", "args"), [("set_gain", ("high", 0)), ("set_lo_source", ("internal",)), ("set_command_time", (1.0,))])
+def test_the_stand_in_refuses_what_the_real_bindings_would(name, args):
+    with pytest.raises(TypeError):
+        check_call(name, args)
+
+
+def test_one_channel_of_a_wide_band(radio):
+    radio("bpsk bpsk", 2, carriers=[510e3 / 4e6, -0.2], samples_per_symbol=100)
+    flowgraph = example("usrp_one_channel")
+    inbox = Rig(flowgraph).inbox(flowgraph.identify, "mixing")
+    with running(flowgraph):
+        message = newest(inbox, lambda message: message["sample_offset"] > 20000)
+    assert message["carrier_offsets"] == pytest.approx([10e3], abs=20)
+    assert sum(message["rx_time"]) - EPOCH == pytest.approx(message["sample_offset"] / 200e3, abs=1e-6)
+
+
+def test_radio_host_and_analysis_host_over_zeromq():
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+    sender, receiver = (example(f"zeromq_{host}_host", address=address) for host in ("radio", "analysis"))
+    inbox = Rig(receiver).inbox(receiver.identify, "mixing")
+    with running(receiver), running(sender):
+        newest(inbox, lambda message: True)
+        sender.usrp.overflow(10**8)
+        message = newest(inbox, lambda message: message["rx_time"][0] >= EPOCH + 100)
+    assert (message["num_sources"], message["rx_freq"]) == (2, 915e6) and np.isfinite(message["carrier_offsets"]).sum() == 1
+    assert sum(message["rx_time"]) - EPOCH == pytest.approx(100 + message["sample_offset"] / 1e6, abs=1e-6)

@@ -1,0 +1,84 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sigmf
+from gnuradio import blindarray as ba
+from gnuradio import blocks
+
+from benchmarks.compiled import wait_until
+
+from .rig import Rig, data_of, samples_of, tags_of
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+MARKS = {
+    0: {"rx_time": (1_700_000_000, 0.25), "rx_rate": 1e5, "rx_freq": 1e8},
+    1500: {"rx_time": (1_700_000_001, 0.5), "rx_rate": 1e5, "rx_freq": 1e8},
+    3000: {"rx_time": (1_700_000_001, 0.515), "rx_rate": 1e5, "rx_freq": 2e8},
+    6000: {"rx_time": (1_700_000_002, 0.1234567), "rx_rate": 2e5, "rx_freq": 2e8},
+}
+RECORD_WITHOUT_END = """
+import resource, signal, sys
+from gnuradio import blindarray as ba, gr
+source, sink, flowgraph = ba.array_simulator(3), ba.recording_sink("a", 3), gr.top_block()
+for channel in range(3):
+    flowgraph.connect((source, channel), (sink, channel))
+flowgraph.start()
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
+flowgraph.wait()
+sys.exit(not isinstance(sink.error, OSError))
+"""
+
+
+def record(x, marks=None, **options):
+    rig = Rig()
+    rig.feed(x, ba.recording_sink("a", len(x), **options), marks)
+    rig.run()
+
+
+def test_a_replay_gives_the_samples_and_tags_that_were_recorded():
+    x, rig = samples_of("bpsk", 3, 9000), Rig()
+    record(x, MARKS)
+    sigmf.fromfile("a.sigmf-meta").validate()
+    sinks = rig.collect(ba.recording_source("a.sigmf-data"), 3)
+    rig.run()
+    assert np.array_equal(data_of(sinks), x) and tags_of(sinks[2]).keys() == MARKS.keys()
+    for offset, tags in tags_of(sinks[2]).items():
+        assert tags.items() >= (MARKS[offset] | {"rx_time": tags["rx_time"]}).items()
+        assert tags["rx_time"] == pytest.approx(MARKS[offset]["rx_time"], abs=1e-9)
+
+
+def test_no_frame_spans_the_seam_of_a_repeat():
+    np.save("ramp.npy", np.arange(250) * np.ones((2, 1), complex))
+    rig = Rig()
+    frames = rig.fan(ba.recording_source("ramp.npy", repeat=True), ba.vectorize(2, 100), 2)
+    sink = rig.connect(frames, blocks.head(1600, 6), blocks.vector_sink_c(200))
+    rig.run()
+    assert sink.data()[::200] == [0, 100] * 3
+
+
+def test_nothing_is_overwritten_unasked():
+    record(np.ones((2, 50)))
+    with pytest.raises(FileExistsError, match="a.sigmf"):
+        ba.recording_sink("a.sigmf-data", 2)
+    ba.recording_sink("a", 2, overwrite=True)
+    assert ba.open_recording("a").num_samples == 50
+    record(np.ones((2, 20)), overwrite=True)
+    assert ba.open_recording("a").num_samples == 20
+
+
+@pytest.mark.filterwarnings("ignore:.*truncated")
+@pytest.mark.parametrize("killed", [False, True])
+def test_what_was_written_opens_after_a_full_disk_or_a_kill(killed):
+    process = subprocess.Popen([sys.executable, "-c", RECORD_WITHOUT_END, "200000000" if killed else "3000001"])
+    try:
+        wait_until(lambda: Path("a.sigmf-data").exists() and Path("a.sigmf-data").stat().st_size > 1e6)
+        assert killed or process.wait(60) == 0
+    finally:
+        process.kill()
+        process.wait()
+    recording = ba.open_recording("a")
+    assert np.allclose(recording.read(recording.num_samples - 100), ba.array_simulator(3).scene.samples(100, recording.num_samples - 100), atol=1e-5)
