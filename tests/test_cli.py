@@ -42,7 +42,7 @@ def test_simulate_writes_its_truth_and_analyze_finds_it(run):
     assert [(line["num_improper"], line["num_sources"]) for line in lines] == [(1, 2)] * 10
     assert ba.simulation.mixing_error(*(np.array(each["mixing"]) @ [1, 1j] for each in (truth, lines[-1]))) < 0.01
     assert set(map(type, lines[0]["carrier_offsets"])) == {float, type(None)}
-    assert f"{truth['carrier_offsets'][0] / 1e3:+.1f}" in run("analyze a")
+    assert f"improper  {truth['carrier_offsets'][0] / 1e3:+.2f} kHz" in run("analyze a")
     assert "exists" in run("simulate a", status=1)
 
 

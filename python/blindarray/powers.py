@@ -11,8 +11,13 @@ def source_powers(columns: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, f
     """
     terms = np.concatenate([np.einsum("ip,jp->pij", columns, columns.conj()), noise[None]])
     design = np.ascontiguousarray(terms, complex).reshape(len(terms), -1).view(float).T
-    norms = np.linalg.norm(design, axis=0) + 1e-300
-    target = np.eye(len(noise), dtype=complex).ravel().view(float)
-    ridge = 1e-3 * np.eye(len(terms))  # keeps the fit unique when columns repeat
-    fitted = nnls(np.vstack([design / norms, ridge]), np.r_[target, np.zeros(len(terms))], maxiter=1000)[0] / norms
+    fitted = nonnegative_fit(design, np.eye(len(noise), dtype=complex).ravel().view(float))
     return fitted[:-1], float(fitted[-1])
+
+
+def nonnegative_fit(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The weights ≥ 0 of the columns of `design` that come nearest to `target`."""
+    norms, size = np.linalg.norm(design, axis=0) + 1e-300, np.linalg.norm(target) + 1e-300
+    ridge = 1e-3 * np.eye(len(norms))  # keeps the fit unique when columns repeat
+    padded = np.concatenate([target / size, np.zeros(len(norms))])
+    return nnls(np.vstack([design / norms, ridge]), padded, maxiter=1000)[0] * size / norms

@@ -32,6 +32,11 @@ class Line:
     # An axis that just failed the test. The line of two tones has two equal axes, and one may pass alone.
     shadow: np.ndarray | None = None
 
+    @property
+    def span(self) -> np.ndarray:
+        """The axes and the shadow: (sources, axes)."""
+        return np.array(self.axes if self.shadow is None else [*self.axes, self.shadow])
+
     def add(self, axis: np.ndarray, frequency: float, circularity: float, blur: float) -> None:
         self.axes.append(axis)
         self.frequency.append(frequency)

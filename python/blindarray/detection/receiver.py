@@ -50,7 +50,7 @@ def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: fl
                 batch = frames[first : first + step]
                 y = balanced.filtered(batch, whitener[batch, :rank])
                 for index, lines in zip(batch, _lines_at_all_lengths(y, method, pfa / len(tries)), strict=True):
-                    transmitters = group_lines(lines)
+                    transmitters = group_lines(lines, balanced.values[index, :rank])
                     if not best[index].rank or len(transmitters) > len(best[index].transmitters):
                         best[index] = Search(rank, transmitters)
     return best

@@ -1,13 +1,15 @@
 """Group lines into transmitters: the lines of one transmitter share its column."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..moments import power
+from ..moments import DYNAMIC_RANGE, power
 from .lines import Line
 
 _SAME_COLUMN = 0.1  # the squared sine of the whitened angle within which two columns are one
+_FAINT_AXIS = 0.02  # of the strongest axis's power
 _BLUR_MARGIN = 4
 _FAINT = 0.15  # a circularity under which a line may be a symbol-rate sideband
 
@@ -33,13 +35,27 @@ class Transmitter:
         return reference + (min(offsets) + max(offsets)) / 2
 
 
-def group_lines(lines: list[Line]) -> list[Transmitter]:
-    """The fewest transmitters that explain `lines`, strongest first."""
+def group_lines(lines: list[Line], powers: np.ndarray) -> list[Transmitter]:
+    """The fewest transmitters that explain `lines`, strongest first. The axes had `powers` before whitening.
+
+    Real channels differ a little in delay and response, so a strong source also leaves a faint, filtered copy
+    of itself, which whitening magnifies. Columns are therefore compared with the faintest axes shrunk again.
+    """
+    if powers[-1] >= _FAINT_AXIS * powers[0]:
+        return _grouped(lines)
+    scales = np.sqrt(np.minimum(powers / (_FAINT_AXIS * powers[0]), 1))
+    found = _grouped([_shrunk(line, scales) for line in lines])
+    for transmitter in found:
+        transmitter.axis = _unit(transmitter.axis / scales)
+    return found
+
+
+def _grouped(lines: list[Line]) -> list[Transmitter]:
     found: list[Transmitter] = []
     shared: list[np.ndarray] = []  # bases, (sources, axes), of lines whose single columns are not known
     # A line of one source shows its column, so those come first; sidebands add nothing, so they come last.
     for line in sorted(lines, key=lambda line: (line.circularity[0] < _FAINT, len(line.axes), -line.circularity[0])):
-        span = np.array(line.axes if line.shadow is None else [*line.axes, line.shadow])
+        span = line.span
         known = [t for t in found if _holds(span, t.axis, line.blur + t.blur)]
         for transmitter in known:
             weights = power(span[: len(line.axes)].conj() @ transmitter.axis)
@@ -54,10 +70,27 @@ def group_lines(lines: list[Line]) -> list[Transmitter]:
     return sorted(found, key=lambda transmitter: -transmitter.circularity)
 
 
+def _shrunk(line: Line, scales: np.ndarray) -> Line:
+    """`line` in scaled axes, without those of its sources that are beyond the array's dynamic range."""
+    if len(line.axes) == 1 and line.shadow is None:
+        return Line(line.frequency, line.circularity, [_unit(scales * line.axes[0])], line.blur)
+    count, span = len(line.axes), line.span * scales
+    _, strengths, leading = np.linalg.svd(span[:count] * np.sqrt(line.circularity)[:, None], full_matrices=False)
+    real = _FAINT_AXIS * strengths**2 > DYNAMIC_RANGE * strengths[0] ** 2
+    if not real.all():
+        return replace(line, axes=list(leading[real]), shadow=None)
+    basis = np.linalg.qr(span.T)[0].T
+    return replace(line, axes=list(basis[:count]), shadow=basis[count] if count < len(basis) else None)
+
+
+def _unit(axis: np.ndarray) -> np.ndarray:
+    return axis / math.sqrt(np.vdot(axis, axis).real)
+
+
 def _new_transmitters(line: Line, known: list[Transmitter], count: int) -> list[Transmitter]:
     """Transmitters for the `count` axes of `line` that the `known` ones explain least."""
     explained = [sum(abs(np.vdot(t.axis, axis)) ** 2 for t in known) for axis in line.axes]
-    shared_line = line.frequency[0] if len(line.axes) > 1 else None
+    shared_line = line.frequency[0] if len(line.frequency) > 1 else None
     return [
         Transmitter(line.axes[i], line.blur, [(line.circularity[i], line.frequency[i])], shared_line)
         for i in sorted(range(len(explained)), key=explained.__getitem__)[:count]

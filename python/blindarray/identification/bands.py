@@ -6,12 +6,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 import scipy.fft
 
-from ..moments import CACHED_VALUES, hermitian, power, principal_axes
+from ..moments import CACHED_VALUES, DYNAMIC_RANGE, hermitian, power, principal_axes
 from .slices import Slices
 
 _MAX_BANDS = 128
 _TAPER = 0.1  # of the frame at each end; without it, the ends leak into all bands as one false source
-_DYNAMIC_RANGE = 1e-3  # of a band's power per channel: no real array keeps one column more exactly
 _IMAGE_RANGE = 5e-3  # of the opposite band's power: what is left of its IQ image must not stand out
 _NOISE_MISMATCH = 0.02  # how far real channels' noise spectra may differ in shape
 _STOP_BAND = 1e-3
@@ -71,7 +70,7 @@ class Bands:
 
     def _loaded(self) -> np.ndarray:
         channel_power = np.einsum("kii->ki", self.covariances).real @ (1 / self.sensor_noise.diagonal())
-        blur = _DYNAMIC_RANGE / len(self.noise) * channel_power + _IMAGE_RANGE * self.mirrored
+        blur = DYNAMIC_RANGE / len(self.noise) * channel_power + _IMAGE_RANGE * self.mirrored
         return self.covariances + blur[:, None, None] * self.sensor_noise
 
 

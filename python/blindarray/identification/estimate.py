@@ -15,6 +15,7 @@ from . import verdict
 from .evidence import Evidence, Whitened, gather, useful_axes, whiten
 from .ggf import ggf_slices, processing_points
 from .likelihood import refine_by_likelihood
+from .multipath import allow_for_multipath
 from .order import chance_gain, choose_count, count_fault, misfit, most_sources, polished
 from .result import Identification, standard_columns
 from .search import restarts, with_count
@@ -73,7 +74,8 @@ def weigh(evidence: Evidence, num_sources: int | None, seed: int, start: np.ndar
         rival = min(restarts(fit, _RESTARTS, rng), key=lambda other: other.cost)
         if rival.cost < fit.cost - 1:
             fit, larger = with_count(rival, fit.num_sources, hints, rng)
-    return Weighed(evidence, fit, count_fault(fit, larger, hints.shape[1]))
+    fault = count_fault(fit, larger, hints.shape[1])
+    return Weighed(evidence, *allow_for_multipath(fit, larger, fault, evidence, counted=num_sources is None))
 
 
 def frame_evidence(counts: ImproperCounts, index: int, num_sources: int | None) -> Evidence:

@@ -14,6 +14,7 @@ from .slices import Slices, joined, plain_slices, unit_columns
 
 _USUAL_AXES = 8  # more are kept only where the sources need them
 _STRETCHES = 16
+_CLIPPING_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def whiten(balanced: Balanced, index: int, axes: int) -> Whitened:
     """Frame `index` in its first `axes` principal axes."""
     values, vectors = balanced.values[index, :axes], balanced.vectors[index, :, :axes]
     y = balanced.filtered(slice(index, index + 1), hermitian(vectors / np.sqrt(values))[None])[0]
-    if clip_impulses(y):
+    for _ in range(_CLIPPING_PASSES):  # a burst that set the scale still stands out after one pass
+        if not clip_impulses(y):
+            break
         to_antennas = vectors * np.sqrt(values)
         spread = to_antennas @ np.linalg.cholesky(_covariance(y) + 1e-12 * np.eye(axes))
         vectors, scales, _ = np.linalg.svd(spread, full_matrices=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..detection.improper import ImproperCounts
-from ..moments import hermitian, power
+from ..moments import SAME_COLUMN_COSINE, hermitian, power
 from . import verdict
 from .evidence import Evidence, clip_impulses, line_slices, own_lines, pooled_families
 from .order import polished
@@ -52,8 +52,10 @@ class SteadyStretch:
         powers = self._powers(covariance)
         if powers is None:
             return None
-        carriers, lines = self.result.carrier_offsets.copy(), frame.from_antennas(search.columns(balanced, index))
+        carriers, physical = self.result.carrier_offsets.copy(), search.columns(balanced, index)
+        lines = frame.from_antennas(physical)
         likeness = power(hermitian(lines) @ self._columns)
+        likeness += power(hermitian(unit_columns(physical)) @ self.result.mixing) > SAME_COLUMN_COSINE**2
         for transmitter, to_each in zip(search.transmitters, likeness, strict=True):
             if transmitter.shared_line is not None and self._evidence.shared_lines:
                 continue

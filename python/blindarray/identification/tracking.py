@@ -13,6 +13,7 @@ from ..moments import hermitian, power
 from . import verdict
 from .estimate import IdentifySettings, Weighed, auto_estimate, frame_evidence, ggf_estimate, weigh
 from .evidence import Evidence
+from .multipath import shows_multipath
 from .order import chance_gain, misfit
 from .result import Identification, no_sources
 from .slices import unit_columns
@@ -173,6 +174,7 @@ class SourceTracker:
                 self._until_recount > 0
                 and fit.num_sources == (count or max(fit.num_sources, evidence.line_columns.shape[1]))
                 and fit.cost < self._last_misfit * (fit.freedom + chance_gain(fit) / 2)
+                and not shows_multipath(fit, evidence)
                 and (fit.worth > chance_gain(fit) * noise / 2).all()
             )
             if unchanged:

@@ -9,14 +9,15 @@ UNUSABLE = "the frame is constant or not finite"
 TOO_MANY = "too many sources for this many working antennas"
 COUNT_TOO_LOW = "wrong count: the frame holds more sources, or multipath"
 COUNT_TOO_HIGH = "wrong count: a column explains only noise, or two sources are nearly parallel"
-PARALLEL = "two columns are nearly parallel, and may be one source with multipath"
+MULTIPATH = "the columns change with frequency: multipath, or channels that are not aligned in time"
+PARALLEL = "two columns are nearly parallel"
 TOO_FEW_SAMPLES = "too few samples for sources so weak or so alike"
 GAUSSIAN = "Gaussian sources with the same spectrum cannot be told apart"
 CORRELATED_NOISE = "the noise is strongly correlated across the antennas, and may hide white Gaussian sources"
 
 _MAX_TYPICAL_UNCERTAINTY = 0.12
 _MAX_UNCERTAINTY = 0.2
-_MAX_COSINE = 0.98
+MAX_COSINE = 0.98
 
 
 def column_uncertainty(information: np.ndarray, columns: np.ndarray, to_antennas: np.ndarray) -> np.ndarray:
@@ -51,7 +52,7 @@ def is_precise(uncertainty: np.ndarray) -> bool:
 
 def has_parallel_columns(mixing: np.ndarray) -> bool:
     """Whether two of the unit columns are too close to be taken for two transmitters."""
-    return bool(np.abs(np.triu(hermitian(mixing) @ mixing, 1)).max(initial=0) > _MAX_COSINE)
+    return bool(np.abs(np.triu(hermitian(mixing) @ mixing, 1)).max(initial=0) > MAX_COSINE)
 
 
 def reason(mixing: np.ndarray, uncertainty: np.ndarray, count_fault: str, if_imprecise: str) -> str:

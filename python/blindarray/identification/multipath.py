@@ -1,0 +1,90 @@
+"""Late echoes and unequal channel filters make a source's column change with frequency, which the model cannot hold.
+
+A little of that is in every real array. It must add no sources, and more of it must make the result unreliable.
+"""
+
+import numpy as np
+
+from ..moments import SAME_COLUMN_COSINE, hermitian, power
+from ..powers import nonnegative_fit
+from . import verdict
+from .evidence import Evidence
+from .search import shrunk
+from .slices import unit_columns
+from .solver import Fit, evaluate, refine
+
+_CLEARLY_NEGATIVE = 9  # the summed squares of the bands' powers beyond two standard deviations under zero
+_INDEPENDENT = 0.05  # of the columns' largest singular value
+_HARMLESS_CHANGE = 0.1  # of a column, across its source's band
+
+
+def allow_for_multipath(fit: Fit, larger: Fit, fault: str, evidence: Evidence, counted: bool) -> tuple[Fit, str]:
+    """`fit` and its count's `fault`, reconsidered. `larger` has one more column; only `counted` columns may go."""
+    is_uneven = _is_uneven(fit, evidence)
+    if not counted:
+        if fault == verdict.COUNT_TOO_LOW and verdict.has_parallel_columns(_mixing(larger, evidence)):
+            is_uneven, fault = True, "" if fit.num_sources >= evidence.line_columns.shape[1] else fault
+        return fit, fault or verdict.MULTIPATH * (is_uneven and _is_harmful(fit, evidence))
+    if is_uneven and not fit.num_sources:  # no one column suits a source with strong echoes
+        return refine(evaluate(fit.families, np.eye(len(fit.columns), 1, dtype=complex)), 3e-2, 6), verdict.MULTIPATH
+    fewer = _merged(fit, evidence, verdict.MAX_COSINE if is_uneven else SAME_COLUMN_COSINE)
+    if not is_uneven and fewer is fit:
+        return fit, fault
+    fewer = _paths_only(fewer, evidence) if is_uneven else fewer
+    if fewer is fit and fault in (verdict.TOO_MANY, verdict.COUNT_TOO_HIGH):
+        return fit, fault
+    # With more columns than axes, false ones could soak up the misfit.
+    is_crowded = is_uneven and fewer.num_sources > len(fewer.columns)
+    return fewer, verdict.MULTIPATH * (is_crowded or _is_harmful(fewer, evidence))
+
+
+def shows_multipath(fit: Fit, evidence: Evidence) -> bool:
+    """Whether the columns change with frequency, both surely and by enough to matter."""
+    return _is_uneven(fit, evidence) and _is_harmful(fit, evidence)
+
+
+def _is_uneven(fit: Fit, evidence: Evidence) -> bool:
+    """Whether `fit` misses by more than sampling noise, or mimics a changing column with negative powers."""
+    bands = fit.parts[0]
+    scores = (bands.coefficients / np.sqrt(bands.variances))[: len(evidence.bands.bins), :-1]
+    is_negative = (np.minimum(scores + 2, 0) ** 2).sum() > _CLEARLY_NEGATIVE
+    return bool(is_negative or fit.cost > 1.1 * fit.freedom + 5 * np.sqrt(2 * fit.freedom) + 5)
+
+
+def _is_harmful(fit: Fit, evidence: Evidence) -> bool:
+    """Whether, at the antennas, the bands are far from what the columns give with powers that are not negative."""
+    bands, scales = evidence.bands, np.sqrt(evidence.frame.values / evidence.frame.values[0])
+    columns = unit_columns(scales[:, None] * fit.columns)
+    terms = np.concatenate([np.einsum("ip,jp->pij", columns, columns.conj()), [bands.noise * np.outer(scales, scales)]])
+    covariances = bands.covariances * bands.levels[:, None, None] * np.outer(scales, scales)
+    design, targets = (np.ascontiguousarray(m).reshape(len(m), -1).view(float) for m in (terms, covariances))
+    residues = np.array([nonnegative_fit(design.T, target) @ design - target for target in targets])
+    energy = (targets**2).sum(axis=1)
+    chance = (np.einsum("kii->k", covariances).real ** 2 - energy) / bands.bins
+    return bool(bands.bins @ ((residues**2).sum(axis=1) - chance) > 2 * _HARMLESS_CHANGE**2 * (bands.bins @ energy))
+
+
+def _merged(fit: Fit, evidence: Evidence, max_cosine: float) -> Fit:
+    """`fit` with one column for each two that are closer than `max_cosine`, unless each has its own line."""
+    while fit.num_sources > max(evidence.line_columns.shape[1], 1):
+        mixing = _mixing(fit, evidence)
+        cosines = np.triu(power(hermitian(mixing) @ mixing), 1)
+        if cosines.max() < max_cosine**2:
+            break
+        spare = min(np.unravel_index(cosines.argmax(), cosines.shape), key=fit.worth.__getitem__)
+        fit = refine(evaluate(fit.families, np.delete(fit.columns, spare, axis=1)), 3e-2, 6)
+    return fit
+
+
+def _paths_only(fit: Fit, evidence: Evidence) -> Fit:
+    """`fit` with no more columns than they span dimensions: those between the paths are no sources."""
+    strengths = np.linalg.svd(_mixing(fit, evidence), compute_uv=False)
+    paths = int((strengths > _INDEPENDENT * strengths[0]).sum())
+    # Columns that fill all the axes may really be more sources than antennas.
+    while paths < len(fit.columns) and fit.num_sources > max(paths, evidence.line_columns.shape[1]):
+        fit = shrunk(fit)
+    return fit
+
+
+def _mixing(fit: Fit, evidence: Evidence) -> np.ndarray:
+    return unit_columns(evidence.frame.to_antennas @ fit.columns)
