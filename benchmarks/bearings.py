@@ -18,7 +18,11 @@ GRID = np.arange(0, 360, 0.1)
 def calibrated_trial(seed, num_sources):
     """The samples, the true bearings, and a calibration from a source at 0° through the same channel phases."""
     rng = np.random.default_rng(seed)
-    angles = (np.sort(rng.uniform(0, 360 - APART * num_sources, num_sources)) + APART * np.arange(num_sources) + rng.uniform(0, 360)) % 360
+    angles = (
+        np.sort(rng.uniform(0, 360 - APART * num_sources, num_sources))
+        + APART * np.arange(num_sources)
+        + rng.uniform(0, 360)
+    ) % 360
     receiver = ba.simulation.Receiver(np.exp(2j * np.pi * rng.random(4)), np.zeros(4), np.zeros(4))
 
     def received(kinds, bearings, seed):
@@ -50,8 +54,19 @@ def music(x, calibration, num_sources):
 
 
 def accuracy(options):
-    heading("Sources", "Method", "RMS error (degrees)", "Median of the trials' RMS", "Trials within 2° RMS", "Time (ms)")
-    for count, name, method in ((6, "ours", ours), (2, "ours", ours), (2, "MUSIC", lambda *given: music(*given, 2))):
+    heading(
+        "Sources",
+        "Method",
+        "RMS error (degrees)",
+        "Median of the trials' RMS",
+        "Trials within 2° RMS",
+        "Time (ms)",
+    )
+    for count, name, method in (
+        (6, "ours", ours),
+        (2, "ours", ours),
+        (2, "MUSIC", lambda *given: music(*given, 2)),
+    ):
 
         def measure(seed, count=count, method=method):
             x, truth, calibration = calibrated_trial(seed, count)
@@ -59,7 +74,14 @@ def accuracy(options):
             return np.sqrt(np.mean(misses(truth, found) ** 2)), seconds
 
         errors, seconds = over_trials(measure, options).T
-        row(count, name, np.sqrt(np.mean(errors**2)), np.median(errors), percent(errors < 2), 1e3 * seconds.mean())
+        row(
+            count,
+            name,
+            np.sqrt(np.mean(errors**2)),
+            np.median(errors),
+            percent(errors < 2),
+            1e3 * seconds.mean(),
+        )
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ def grcc(folder, *flowgraphs):
     """Run the compiler that belongs to this Python's GNU Radio."""
     compiler = shutil.which("grcc", path=f"{sys.base_prefix}/bin") or shutil.which("grcc")
     command = [sys.executable, compiler, "-o", folder, *flowgraphs]
-    done = subprocess.run(command, env=os.environ | {"GRC_BLOCKS_PATH": str(ROOT / "grc")}, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=os.environ | {"GRC_BLOCKS_PATH": str(ROOT / "grc")}, capture_output=True, text=True
+    )
     if done.returncode:
         raise RuntimeError(done.stdout + done.stderr)
 
@@ -57,7 +59,9 @@ def bit_errors(source, symbols, skip=2000):
     """The wrong decisions, and all decisions, among the real `symbols` of a synchronised BPSK demodulator."""
     decided = np.sign(symbols.real[skip:])
     sent = source.symbols(skip - 64, len(decided) + 128)
-    return round((len(decided) - np.abs([sent[lag:][: len(decided)] @ decided for lag in range(128)]).max()) / 2), len(decided)
+    return round(
+        (len(decided) - np.abs([sent[lag:][: len(decided)] @ decided for lag in range(128)]).max()) / 2
+    ), len(decided)
 
 
 def demodulate_flagship(num_frames):
@@ -74,4 +78,7 @@ def demodulate_flagship(num_frames):
         flowgraph.stop()
         flowgraph.wait()
     received = [np.array(sink.data()[:symbols]) for sink in sinks]
-    return np.sum([min(bit_errors(source, each) for each in received) for source in flowgraph.array.scene.sources], axis=0).tolist()
+    return np.sum(
+        [min(bit_errors(source, each) for each in received) for source in flowgraph.array.scene.sources],
+        axis=0,
+    ).tolist()

@@ -31,10 +31,21 @@ def scene_samples(channels, seed):
 
 def live(options):
     """The source is held up only if the buffer between it and vectorize fills, so that is watched."""
-    heading("Stream", "Seconds", "Fullest input buffer", "Source's longest lag (ms)", "Memory after 10% and at the end (MB)", "Skipped by the detector", "Skipped by ggf_identify", "Counts right")
+    heading(
+        "Stream",
+        "Seconds",
+        "Fullest input buffer",
+        "Source's longest lag (ms)",
+        "Memory after 10% and at the end (MB)",
+        "Skipped by the detector",
+        "Skipped by ggf_identify",
+        "Counts right",
+    )
     for channels, rate in ((5, 2.4e6), (4, 10e6)):
         flowgraph, frames, counts = gr.top_block(), ba.vectorize(channels, FRAME_LEN), blocks.probe_signal_i()
-        detector, identifier = (make(channels, FRAME_LEN, live=True) for make in (ba.improper_detector, ba.ggf_identify))
+        detector, identifier = (
+            make(channels, FRAME_LEN, live=True) for make in (ba.improper_detector, ba.ggf_identify)
+        )
         finder = ba.direction_finder(ba.circular_array(channels, 0.3), phase_matched=True)
         paced = [blocks.throttle(gr.sizeof_gr_complex, rate) for _ in range(channels)]
         for channel, samples in enumerate(scene_samples(channels, options.seed)):
@@ -56,7 +67,15 @@ def live(options):
         flowgraph.stop()
         flowgraph.wait()
         skipped = (percent([block.num_skipped / total]) for block in (detector, identifier))
-        row(f"{channels} × {rate / 1e6:g} MS/s", round(elapsed), percent([backlog / capacity]), 1e3 * lag, memory, *skipped, percent([right[1] / sum(right)]))
+        row(
+            f"{channels} × {rate / 1e6:g} MS/s",
+            round(elapsed),
+            percent([backlog / capacity]),
+            1e3 * lag,
+            memory,
+            *skipped,
+            percent([right[1] / sum(right)]),
+        )
 
 
 def large_recording(options):
@@ -67,14 +86,21 @@ def large_recording(options):
             writer.write(samples)
         outputs = "--plot", f"{folder}/plot.png", "--annotate", f"{folder}/notes"
         start = time.monotonic()
-        process = subprocess.Popen([sys.executable, "-m", "gnuradio.blindarray", "analyze", writer.meta_path, *outputs])
+        process = subprocess.Popen(
+            [sys.executable, "-m", "gnuradio.blindarray", "analyze", writer.meta_path, *outputs]
+        )
         peak = 0
         while process.poll() is None:  # the resource usage of a child would include this process's own peak
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             peak = int(found[1]) * 1024 if found else peak
             time.sleep(0.05)
         heading("Size (GB)", "Exit status", "Seconds", "Peak memory (MB)")
-        row(writer.data_path.stat().st_size / 1e9, process.returncode, round(time.monotonic() - start), round(peak / 1e6))
+        row(
+            writer.data_path.stat().st_size / 1e9,
+            process.returncode,
+            round(time.monotonic() - start),
+            round(peak / 1e6),
+        )
 
 
 if __name__ == "__main__":

@@ -20,22 +20,41 @@ def error_and_verdict(trial, num_sources="true"):
 
 
 def accuracy(options):
-    heading("Scene", "auto", "ggf-tals", "Cumulant baseline", "Baseline / auto", "Reliable", "Reliable but wrong")
+    heading(
+        "Scene", "auto", "ggf-tals", "Cumulant baseline", "Baseline / auto", "Reliable", "Reliable but wrong"
+    )
     ratios, verdicts = [], []
     for name, scene in scenes.IDENTIFICATION.items():
 
         def measure(seed, scene=scene):
             trial = scene(seed)
-            others = ba.identify(trial.x, trial.num_sources, method="ggf-tals").mixing, cumulant_mixing(trial.x, trial.num_sources)
+            others = (
+                ba.identify(trial.x, trial.num_sources, method="ggf-tals").mixing,
+                cumulant_mixing(trial.x, trial.num_sources),
+            )
             return *error_and_verdict(trial), *(mixing_error(trial.mixing, mixing) for mixing in others)
 
         auto, reliable, tals, baseline = over_trials(measure, options).T
         ratios.append(np.median(baseline) / np.median(auto))
         verdicts += zip(reliable > 0, auto > WRONG, strict=True)
-        row(name, *map(np.median, (auto, tals, baseline)), ratios[-1], percent(reliable), percent(auto[reliable > 0] > WRONG))
+        row(
+            name,
+            *map(np.median, (auto, tals, baseline)),
+            ratios[-1],
+            percent(reliable),
+            percent(auto[reliable > 0] > WRONG),
+        )
     reliable, wrong = np.array(verdicts).T
     mean_ratio = np.exp(np.log(np.minimum(ratios, 4)).mean())
-    row("all (geometric mean, each ratio at most 4)", "", "", "", mean_ratio, percent(reliable), percent(wrong[reliable]))
+    row(
+        "all (geometric mean, each ratio at most 4)",
+        "",
+        "",
+        "",
+        mean_ratio,
+        percent(reliable),
+        percent(wrong[reliable]),
+    )
 
 
 def hopeless(options):
@@ -53,7 +72,10 @@ def hopeless(options):
     }
     heading("Scene", "Called reliable")
     for name, (scene, count) in cases.items():
-        row(name, percent(over_trials(lambda seed, s=scene, n=count: error_and_verdict(s(seed), n)[1], options)))
+        row(
+            name,
+            percent(over_trials(lambda seed, s=scene, n=count: error_and_verdict(s(seed), n)[1], options)),
+        )
 
 
 def most_sources(options):
@@ -64,7 +86,9 @@ def most_sources(options):
         for kind in ("bpsk", "qpsk"):
             for given in (True, False):
                 count = channels
-                while count <= checks.MAX_SOURCES and _works(scenes.drawn([kind] * count, channels, 20, 16384), given, options):
+                while count <= checks.MAX_SOURCES and _works(
+                    scenes.drawn([kind] * count, channels, 20, 16384), given, options
+                ):
                     count += 1
                 limits.append(count - 1 if count > channels else f"under {channels}")
         row(channels, *limits)

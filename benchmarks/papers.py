@@ -22,8 +22,17 @@ def detector(options):
     heading("Right at 200 samples", *counters)
     for axes, noise in zip(figure.subplots(1, 2, sharey=True), ("white", "coloured"), strict=True):
         made = (scenes.detector_paper(noise == "coloured", length) for length in lengths)
-        shares = np.array([right(scene, "num_improper", counters.values(), options, 2.5).mean(axis=1) for scene in made])
-        _draw(axes, lengths, dict(zip(counters, shares.T, strict=True)), xlabel="Samples", ylabel="Share counted right", title=f"{noise} noise")
+        shares = np.array(
+            [right(scene, "num_improper", counters.values(), options, 2.5).mean(axis=1) for scene in made]
+        )
+        _draw(
+            axes,
+            lengths,
+            dict(zip(counters, shares.T, strict=True)),
+            xlabel="Samples",
+            ylabel="Share counted right",
+            title=f"{noise} noise",
+        )
         row(f"{noise} noise", *shares[lengths.index(200)])
     axes.legend()
     figure.savefig(IMAGES / "detector-paper.png")
@@ -31,7 +40,9 @@ def detector(options):
 
 def ggf(options):
     estimators = {
-        "ggf-als": lambda x, **k: ba.identify(x, 4, method="ggf-als", num_points=k.get("num_points", 100)).mixing,
+        "ggf-als": lambda x, **k: (
+            ba.identify(x, 4, method="ggf-als", num_points=k.get("num_points", 100)).mixing
+        ),
         "ggf-tals": lambda x, **k: ba.identify(x, 4, method="ggf-tals", **k).mixing,
         "auto": lambda x, **k: ba.identify(x, 4).mixing,
         "cumulant baseline": lambda x, **k: baselines.cumulant_mixing(x, 4),
@@ -54,10 +65,18 @@ def ggf(options):
         row(name, error, 1e3 * seconds)
 
     sweeps = {
-        "SNR (dB)": {snr: measure(estimators, 0.2, scenes.ggf_paper(snr_db=snr)) for snr in (0, 5, 10, 20, 30)},
+        "SNR (dB)": {
+            snr: measure(estimators, 0.2, scenes.ggf_paper(snr_db=snr)) for snr in (0, 5, 10, 20, 30)
+        },
         "Samples": {n: measure(estimators, 0.2, scenes.ggf_paper(n)) for n in (500, 1000, 2000, 4000, 8000)},
-        "Processing points K": {k: usual | measure(("ggf-als", "ggf-tals", "as printed"), 0.2, scenes.ggf_paper(), num_points=k) for k in (10, 20, 50, 100, 200)},
-        "Core rank L": {rank: usual | measure(("ggf-tals",), 0.2, scenes.ggf_paper(), core_rank=rank) for rank in (3, 4, 6, 8, 12, 20)},
+        "Processing points K": {
+            k: usual | measure(("ggf-als", "ggf-tals", "as printed"), 0.2, scenes.ggf_paper(), num_points=k)
+            for k in (10, 20, 50, 100, 200)
+        },
+        "Core rank L": {
+            rank: usual | measure(("ggf-tals",), 0.2, scenes.ggf_paper(), core_rank=rank)
+            for rank in (3, 4, 6, 8, 12, 20)
+        },
     }
     figure = Figure((9, 6.5), layout="constrained")
     for axes, (label, sweep) in zip(figure.subplots(2, 2, sharey=True).flat, sweeps.items(), strict=True):

@@ -56,7 +56,9 @@ def narrow_unequal(scene, rng):
     """The source inside noise that fills 1/12 of the band, through channels that differ by ±3 dB."""
     channels = len(scene.array)
     receiver = sim.Receiver(10 ** (rng.uniform(-3, 3, channels) / 20), np.zeros(channels), np.zeros(channels))
-    sources = tuple(replace(s, carrier=rng.choice([-1, 1]) * rng.uniform(0.002, 0.035)) for s in scene.sources)
+    sources = tuple(
+        replace(s, carrier=rng.choice([-1, 1]) * rng.uniform(0.002, 0.035)) for s in scene.sources
+    )
     return replace(with_noise(bandwidth=1 / 12)(scene, rng), sources=sources, receiver=receiver)
 
 
@@ -105,7 +107,10 @@ IMPROPER_COUNT = {name: (scene, 0.99) for name, scene in NO_IMPROPER.items()} | 
     "detector paper's scene, coloured": (detector_paper(True), 0.92),
 }
 TOTAL_COUNT = {name: (scene, 0.99) for name, scene in NOISE_ONLY.items()} | {
-    "Gaussian, QPSK and BPSK, 5 antennas, faults": (drawn(["gaussian", "qpsk", "bpsk"], 5, faults=True), 0.97),
+    "Gaussian, QPSK and BPSK, 5 antennas, faults": (
+        drawn(["gaussian", "qpsk", "bpsk"], 5, faults=True),
+        0.97,
+    ),
     "a tone 40 dB over narrow noise, unequal channels": (drawn(["tone"], 4, 40, change=narrow_unequal), 0.95),
     "GGF paper's scene, 16,384 samples, offsets": (ggf_paper(16384, max_offset=0.01), 0.92),
 }

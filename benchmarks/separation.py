@@ -24,7 +24,14 @@ def best_linear(sent, x):
 
 
 def against_linear(options):
-    heading("Scene", "Blind (dB)", "Best linear (dB)", "Mean difference", "Trials on target", "Error of the SINR estimate (dB)")
+    heading(
+        "Scene",
+        "Blind (dB)",
+        "Best linear (dB)",
+        "Mean difference",
+        "Trials on target",
+        "Error of the SINR estimate (dB)",
+    )
     for kinds, channels, target in (("bpsk qpsk gmsk", 4, -1), ("bpsk bpsk bpsk", 2, 6)):
 
         def measure(seed, kinds=kinds, channels=channels):
@@ -36,7 +43,14 @@ def against_linear(options):
             return blind.mean(), sinr_db(sent, best_linear(sent, x))[0].mean(), abs(estimate_error)
 
         blind, linear, estimate_error = over_trials(measure, options).T
-        row(f"{kinds} on {channels}", blind.mean(), linear.mean(), (blind - linear).mean(), percent(blind - linear > target), np.median(estimate_error))
+        row(
+            f"{kinds} on {channels}",
+            blind.mean(),
+            linear.mean(),
+            (blind - linear).mean(),
+            percent(blind - linear > target),
+            np.median(estimate_error),
+        )
 
 
 def flagship(options):

@@ -15,7 +15,9 @@ from .common import heading, row, run_parts, timed
 from .flowgraphs import throughput
 
 PATHS = ("plain", "ideal", "receiver", "identify", "separate")
-SIZES = [(q, 4096) for q in (2, 4, 5, 8, 16, 60)] + [(q, n) for n in (256, 32768, 262144) for q in (2, 4, 8, 60)]
+SIZES = [(q, 4096) for q in (2, 4, 5, 8, 16, 60)] + [
+    (q, n) for n in (256, 32768, 262144) for q in (2, 4, 8, 60)
+]
 COMMAND = (sys.executable, "-m", "gnuradio.blindarray")
 
 
@@ -34,14 +36,31 @@ def seconds_each(function, frames, budget=0.3):
 
 def targets(options):
     """Each ratio is the median over five scenes, with the paths measured in turn."""
-    heading("Channels", "Plain detector (MS/s)", "Ideal model", "Default model", "separate", "Cold start (ms)", "Following / cold")
+    heading(
+        "Channels",
+        "Plain detector (MS/s)",
+        "Ideal model",
+        "Default model",
+        "separate",
+        "Cold start (ms)",
+        "Following / cold",
+    )
     for channels, faults in ((4, False), (8, False), (4, True), (8, True)):
         rounds = []
         for seed in range(options.seed, options.seed + 5):
             x = two_bpsk(channels, 2**19, seed, faults)
             plain, ideal, receiver, following, separate = (throughput(x, 4096, path) for path in PATHS)
             cold = seconds_each(ba.identify, np.split(x, 128, axis=1))
-            rounds.append((plain, ideal / plain, receiver / plain, separate / plain, 1e3 * cold, cold * following * 1e6 / 4096))
+            rounds.append(
+                (
+                    plain,
+                    ideal / plain,
+                    receiver / plain,
+                    separate / plain,
+                    1e3 * cold,
+                    cold * following * 1e6 / 4096,
+                )
+            )
         row(f"{channels}{', receiver faults' * faults}", *np.median(rounds, axis=0))
 
 
@@ -56,24 +75,53 @@ def identification(options):
     total = 0
     for name, scene in list(scenes.IDENTIFICATION.items())[:3]:
         trials = map(scene, range(options.seed, options.seed + 30))
-        times = 1e3 * np.mean([[timed(f, t.x, t.num_sources)[1] for f in estimators.values()] for t in trials], axis=0)
+        times = 1e3 * np.mean(
+            [[timed(f, t.x, t.num_sources)[1] for f in estimators.values()] for t in trials], axis=0
+        )
         row(name, *times)
         total += times
     row("baseline / ours, in total", total[1] / total[0], "", total[3] / total[2], "")
 
 
 def functions(options):
-    heading("Time (ms): channels × samples", "Plain detector", "count_improper, ideal", "count_improper", "count_sources", "identify", "unmix", "bearings")
+    heading(
+        "Time (ms): channels × samples",
+        "Plain detector",
+        "count_improper, ideal",
+        "count_improper",
+        "count_sources",
+        "identify",
+        "unmix",
+        "bearings",
+    )
     for channels, length in SIZES:
-        frames = [two_bpsk(channels, length, options.seed + k) for k in range(1 if channels * length > 2**20 else 3)]
+        frames = [
+            two_bpsk(channels, length, options.seed + k) for k in range(1 if channels * length > 2**20 else 3)
+        ]
         result, array = ba.identify(frames[0], 2), ba.circular_array(channels, 0.08 * channels)
-        calls = (baselines.plain_count, lambda x: ba.count_improper(x, model="ideal"), ba.count_improper, ba.count_sources, ba.identify)
-        calls += (lambda x, result=result: ba.unmix(x, result), lambda x, result=result, array=array: ba.bearings(result, array))
+        calls = (
+            baselines.plain_count,
+            lambda x: ba.count_improper(x, model="ideal"),
+            ba.count_improper,
+            ba.count_sources,
+            ba.identify,
+        )
+        calls += (
+            lambda x, result=result: ba.unmix(x, result),
+            lambda x, result=result, array=array: ba.bearings(result, array),
+        )
         row(f"{channels} × {length}", *(1e3 * seconds_each(call, frames, 0.15) for call in calls))
 
 
 def flowgraphs(options):
-    heading("MS/s a channel: channels × samples", "Plain detector", "Ideal model", "Default model", "ggf_identify", "separate")
+    heading(
+        "MS/s a channel: channels × samples",
+        "Plain detector",
+        "Ideal model",
+        "Default model",
+        "ggf_identify",
+        "separate",
+    )
     for channels, length in SIZES:
         x = two_bpsk(channels, 2**18, options.seed)
         row(f"{channels} × {length}", *(throughput(x, length, path, 0.7) for path in PATHS))
@@ -84,18 +132,49 @@ def command_line(options):
         return timed(subprocess.run, [*COMMAND, *arguments], check=True, capture_output=True)[1]
 
     print(f"\n--help: {min(run('--help') for _ in range(3)):.2f} s")
-    heading("Channels × samples", "Frames", "analyze (s)", "of which start-up", "analyze --json (s)", "The same flowgraph (s)")
-    for channels, length, count in ((2, 4096, 2048), (4, 4096, 2048), (5, 4096, 1024), (8, 4096, 1024), (16, 4096, 512), (60, 4096, 128), (4, 256, 2048), (4, 262144, 16)):
+    heading(
+        "Channels × samples",
+        "Frames",
+        "analyze (s)",
+        "of which start-up",
+        "analyze --json (s)",
+        "The same flowgraph (s)",
+    )
+    for channels, length, count in (
+        (2, 4096, 2048),
+        (4, 4096, 2048),
+        (5, 4096, 1024),
+        (8, 4096, 1024),
+        (16, 4096, 512),
+        (60, 4096, 128),
+        (4, 256, 2048),
+        (4, 262144, 16),
+    ):
         with tempfile.TemporaryDirectory() as folder:
             for name, frames in (("short", 1), ("long", count)):
-                SigmfWriter(f"{folder}/{name}", channels).write(two_bpsk(channels, length * frames, options.seed))
+                SigmfWriter(f"{folder}/{name}", channels).write(
+                    two_bpsk(channels, length * frames, options.seed)
+                )
             long, short = ((f"{folder}/{name}", "--frame-len", str(length)) for name in ("long", "short"))
-            row(f"{channels} × {length}", count, run("analyze", *long), run("analyze", *short), run("analyze", *long, "--json"), _replay_seconds(long[0], channels, length))
+            row(
+                f"{channels} × {length}",
+                count,
+                run("analyze", *long),
+                run("analyze", *short),
+                run("analyze", *long, "--json"),
+                _replay_seconds(long[0], channels, length),
+            )
 
 
 def _replay_seconds(path, channels, frame_len):
-    flowgraph, source, listeners = gr.top_block(), ba.recording_source(path), [blocks.message_debug() for _ in range(2)]
-    frames, detector, identifier = (make(channels, frame_len) for make in (ba.vectorize, ba.improper_detector, ba.ggf_identify))
+    flowgraph, source, listeners = (
+        gr.top_block(),
+        ba.recording_source(path),
+        [blocks.message_debug() for _ in range(2)],
+    )
+    frames, detector, identifier = (
+        make(channels, frame_len) for make in (ba.vectorize, ba.improper_detector, ba.ggf_identify)
+    )
     for channel in range(channels):
         flowgraph.connect((source, channel), (frames, channel))
     for block, port, listener in zip((detector, identifier), ("detection", "mixing"), listeners, strict=True):

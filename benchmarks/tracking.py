@@ -10,7 +10,14 @@ from .common import heading, over_trials, percent, row, run_parts
 
 FRAME_LEN = 4096
 # Each source's kind, and the frames from and up to which it is on.
-SCHEDULE = (("bpsk", 0, 1000), ("qpsk", 0, 400), ("gmsk", 150, 700), ("qam16", 300, 850), ("gaussian", 550, 1000), ("am", 780, 930))
+SCHEDULE = (
+    ("bpsk", 0, 1000),
+    ("qpsk", 0, 400),
+    ("gmsk", 150, 700),
+    ("qam16", 300, 850),
+    ("gaussian", 550, 1000),
+    ("am", 780, 930),
+)
 
 
 def results_of(scene, num_frames, **settings):
@@ -20,12 +27,23 @@ def results_of(scene, num_frames, **settings):
 
 def changing_scene(seed, speed=1):
     """Sources that come and go inside frames, while each column turns by about 15° in 1000 frames, or `speed` times as fast."""
-    scene, rng = sim.random_scene([kind for kind, _, _ in SCHEDULE], 4, 15, faults=True, seed=seed), np.random.default_rng(seed)
+    scene, rng = (
+        sim.random_scene([kind for kind, _, _ in SCHEDULE], 4, 15, faults=True, seed=seed),
+        np.random.default_rng(seed),
+    )
     sources = tuple(
-        replace(source, start=(start - rng.random()) / speed * FRAME_LEN, stop=(stop + rng.random()) / speed * FRAME_LEN)
+        replace(
+            source,
+            start=(start - rng.random()) / speed * FRAME_LEN,
+            stop=(stop + rng.random()) / speed * FRAME_LEN,
+        )
         for source, (_, start, stop) in zip(scene.sources, SCHEDULE, strict=True)
     )
-    return replace(scene, sources=sources, drift=0.3 * speed * sim.random_array(rng, 4, len(sources)) / (1000 * FRAME_LEN))
+    return replace(
+        scene,
+        sources=sources,
+        drift=0.3 * speed * sim.random_array(rng, 4, len(sources)) / (1000 * FRAME_LEN),
+    )
 
 
 def follow(scene, num_frames):
@@ -43,13 +61,22 @@ def follow(scene, num_frames):
         right.append(result.num_sources == len(on))
         errors.append(sim.mixing_error(truth[:, on], result.mixing))
     swaps = 2 * len(pairs) - len({i for i, _ in pairs}) - len({k for _, k in pairs})
-    delays = [first_seen.get(k, np.inf) - max(source.start // FRAME_LEN, 0) for k, source in enumerate(scene.sources)]
+    delays = [
+        first_seen.get(k, np.inf) - max(source.start // FRAME_LEN, 0)
+        for k, source in enumerate(scene.sources)
+    ]
     return swaps, max(delays), np.mean(right), np.median(errors)
 
 
 def changing(options):
     swaps, delays, right, errors = over_trials(lambda seed: follow(changing_scene(seed), 1000), options).T
-    heading("Runs of 1000 frames", "Ids swapped or changed", "Longest delay (frames)", "Frames with the right count", "Median error")
+    heading(
+        "Runs of 1000 frames",
+        "Ids swapped or changed",
+        "Longest delay (frames)",
+        "Frames with the right count",
+        "Median error",
+    )
     row(len(swaps), int(swaps.sum()), delays.max(), percent(right), np.median(errors))
 
 

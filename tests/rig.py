@@ -14,7 +14,10 @@ def samples_of(kinds, channels=4, samples=4096, snr_db=15, **options):
 def stream_tags(marks):
     """Tags from {offset: {key: value}}."""
     entries = ((offset, key, value) for offset, values in marks.items() for key, value in values.items())
-    return [gr.tag_utils.python_to_tag((offset, pmt.intern(key), to_pmt(value, key), pmt.PMT_F)) for offset, key, value in entries]
+    return [
+        gr.tag_utils.python_to_tag((offset, pmt.intern(key), to_pmt(value, key), pmt.PMT_F))
+        for offset, key, value in entries
+    ]
 
 
 def tags_of(sink):
@@ -68,7 +71,9 @@ class Rig:
 
     def feed(self, x, sink, marks=None, repeat=False):
         for channel, samples in enumerate(x):
-            self.connect(blocks.vector_source_c(samples, repeat, tags=stream_tags(marks or {})), (sink, channel))
+            self.connect(
+                blocks.vector_source_c(samples, repeat, tags=stream_tags(marks or {})), (sink, channel)
+            )
         return sink
 
     def frames(self, x, frame_len, marks=None, **options):

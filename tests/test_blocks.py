@@ -20,7 +20,10 @@ START = {"rx_time": (5, 0.0), "rx_rate": 1e6, "rx_freq": 1e8}
 
 def detected(x, frame_len=N, marks=None, **options):
     rig, detector = Rig(), ba.improper_detector(len(x), frame_len, **options)
-    counts, inbox = rig.connect(rig.frames(x, frame_len, marks), detector, blocks.vector_sink_i()), rig.inbox(detector, "detection")
+    counts, inbox = (
+        rig.connect(rig.frames(x, frame_len, marks), detector, blocks.vector_sink_i()),
+        rig.inbox(detector, "detection"),
+    )
     rig.run()
     return counts.data(), inbox.fields()
 
@@ -35,7 +38,12 @@ def identified(x, frame_len=N, marks=None, **options):
 def switched(kinds, spans, channels=4, **options):
     """A scene whose sources are on for `spans` of frames."""
     scene = sim.random_scene(kinds, channels, 20, **options)
-    return replace(scene, sources=tuple(replace(s, start=a * N, stop=b * N) for s, (a, b) in zip(scene.sources, spans, strict=True)))
+    return replace(
+        scene,
+        sources=tuple(
+            replace(s, start=a * N, stop=b * N) for s, (a, b) in zip(scene.sources, spans, strict=True)
+        ),
+    )
 
 
 def test_the_stream_is_per_frame_and_messages_wait_for_a_change_to_hold():
@@ -69,14 +77,25 @@ def test_the_mixing_message():
     scene = sim.random_scene("bpsk qpsk gmsk qam16", 3, 20)
     inbox = identified(scene.samples(3 * 8192), 8192, {0: START})
     fields, matrix = pmt.to_python(inbox.raw()[-1])
-    expected = {"num_channels": 3, "num_sources": 4, "sample_offset": 16384, "num_samples": 8192, "method": "auto", "reliable": True}
+    expected = {
+        "num_channels": 3,
+        "num_sources": 4,
+        "sample_offset": 16384,
+        "num_samples": 8192,
+        "method": "auto",
+        "reliable": True,
+    }
     assert fields.items() >= (expected | {"rx_time": (5, 0.016384), "rx_freq": 1e8}).items()
     assert np.array_equal(matrix.reshape(3, 4), inbox.results()[-1].mixing)
     assert sim.mixing_error(scene.mixing, matrix.reshape(3, 4)) < 0.03
 
 
 def test_silence_is_said_once():
-    assert [m["num_sources"] for m in identified(switched("qpsk", [(2, 4)]).samples(9 * N)).fields()] == [1, 1, 0]
+    assert [m["num_sources"] for m in identified(switched("qpsk", [(2, 4)]).samples(9 * N)).fields()] == [
+        1,
+        1,
+        0,
+    ]
 
 
 @pytest.mark.parametrize("live", [False, True])
@@ -100,7 +119,10 @@ def test_a_retune_starts_afresh():
     x, phases = scene.samples(12 * N), np.exp(1j * np.arange(4) / 5)[:, None]
     x[:, 10 * N :] *= phases
     results = identified(x, marks={0: {"rx_freq": 1e8}, 10 * N: {"rx_freq": 2e8}}).results()
-    assert results[10].source_ids.tolist() == [2, 3] and sim.mixing_error(phases * scene.mixing, results[10].mixing) < 0.03
+    assert (
+        results[10].source_ids.tolist() == [2, 3]
+        and sim.mixing_error(phases * scene.mixing, results[10].mixing) < 0.03
+    )
 
 
 @pytest.mark.parametrize(("channels", "frame_len"), [(2, 64), (64, 64), (64, 4096), (2, 2**20), (3, 1001)])
@@ -134,7 +156,9 @@ def test_an_exception_ends_the_flowgraph_and_is_kept(live, monkeypatch):
 
 def test_messages_go_on_after_a_lock():
     rig, block = Rig(), ba.ggf_identify(2, N)
-    inbox = rig.inbox(rig.connect(rig.feed(samples_of("bpsk", 2, 8 * N), ba.vectorize(2, N), repeat=True), block), "mixing")
+    inbox = rig.inbox(
+        rig.connect(rig.feed(samples_of("bpsk", 2, 8 * N), ba.vectorize(2, N), repeat=True), block), "mixing"
+    )
     rig.top.start()
     wait_until(lambda: len(inbox))
     rig.top.lock()
@@ -169,7 +193,10 @@ def test_bad_parameters_are_named_by_the_constructor(make, options):
 
 def separated(scene, num_frames, outputs):
     rig, channels = Rig(), len(scene.array)
-    source, block = ba.array_simulator(scene=scene, num_samples=num_frames * N), ba.separate(channels, N, outputs)
+    source, block = (
+        ba.array_simulator(scene=scene, num_samples=num_frames * N),
+        ba.separate(channels, N, outputs),
+    )
     rig.connect(rig.fan(source, ba.vectorize(channels, N), channels), ba.ggf_identify(channels, N), block)
     sinks, inbox = rig.collect(block, outputs), rig.inbox(block, "separation")
     rig.run()
@@ -194,7 +221,9 @@ def test_separation_is_repeatable_bit_for_bit():
 
 def located(x, finder, marks=None):
     rig = Rig()
-    rig.top.msg_connect(rig.connect(rig.frames(x, N, marks), ba.ggf_identify(len(x), N)), "mixing", finder, "mixing")
+    rig.top.msg_connect(
+        rig.connect(rig.frames(x, N, marks), ba.ggf_identify(len(x), N)), "mixing", finder, "mixing"
+    )
     inbox = rig.inbox(finder, "bearings")
     rig.run()
     return inbox.fields()
@@ -205,7 +234,11 @@ def test_calibrate_save_load_and_go_stale(tmp_path):
     scene = switched("qpsk bpsk", [(0, 4), (4, 9)], bearings=[30, 200], geometry=array, faults=True)
     x, marks = scene.samples(9 * N), {0: {"rx_freq": 1e8}, 7 * N: {"rx_freq": 2e8}, 8 * N: {"rx_freq": 1e8}}
     assert located(x, ba.direction_finder(array))[0]["bearing_reasons"] == [locator.NOT_CALIBRATED]
-    located(x[:, : 4 * N], ba.direction_finder(array, reference_bearing=30, calibrating=True, save_to=path), {0: marks[0]})
+    located(
+        x[:, : 4 * N],
+        ba.direction_finder(array, reference_bearing=30, calibrating=True, save_to=path),
+        {0: marks[0]},
+    )
     messages = located(x, ba.direction_finder(array, load_from=path), marks)
     assert messages[6]["bearings"] == pytest.approx([200], abs=1)
     assert [m["bearing_reasons"] for m in messages[6:]] == [[""], [locator.OTHER_FREQUENCY], [locator.STALE]]

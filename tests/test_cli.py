@@ -40,14 +40,21 @@ def test_simulate_writes_its_truth_and_analyze_finds_it(run):
     truth = sigmf.fromfile("a.sigmf-meta").get_global_field("blindarray:truth")
     lines = [json.loads(line) for line in run("analyze a.sigmf-meta --json").splitlines()]
     assert [(line["num_improper"], line["num_sources"]) for line in lines] == [(1, 2)] * 10
-    assert ba.simulation.mixing_error(*(np.array(each["mixing"]) @ [1, 1j] for each in (truth, lines[-1]))) < 0.01
+    assert (
+        ba.simulation.mixing_error(*(np.array(each["mixing"]) @ [1, 1j] for each in (truth, lines[-1])))
+        < 0.01
+    )
     assert set(map(type, lines[0]["carrier_offsets"])) == {float, type(None)}
     assert f"improper  {truth['carrier_offsets'][0] / 1e3:+.2f} kHz" in run("analyze a")
     assert "exists" in run("simulate a", status=1)
 
 
 def test_a_replay_repeats_itself_and_agrees_with_analyze(run):
-    marks = {0: {"rx_time": (7, 0.5), "rx_rate": 1e5, "rx_freq": 1e8}, 150_000: {"rx_time": (20, 0.0)}, 300_000: {"rx_freq": 2e8}}
+    marks = {
+        0: {"rx_time": (7, 0.5), "rx_rate": 1e5, "rx_freq": 1e8},
+        150_000: {"rx_time": (20, 0.0)},
+        300_000: {"rx_freq": 2e8},
+    }
     rig = Rig()
     rig.feed(samples_of("bpsk qpsk gmsk", 4, 400_000, faults=True), ba.recording_sink("a", 4), marks)
     rig.run()
@@ -74,10 +81,14 @@ def test_plot_annotations_and_separated_sources(run):
     run("simulate $\\x$ --sources bpsk,qpsk --samples 32768")
     before = Path("$\\x$.sigmf-meta").read_bytes()
     run("analyze $\\x$ --plot p.png --annotate notes --separate out")
-    assert Path("p.png").read_bytes().startswith(b"\x89PNG") and Path("$\\x$.sigmf-meta").read_bytes() == before
+    assert (
+        Path("p.png").read_bytes().startswith(b"\x89PNG") and Path("$\\x$.sigmf-meta").read_bytes() == before
+    )
     notes = sigmf.fromfile("notes.sigmf-meta")
     notes.validate()
-    assert [(a["core:sample_start"], a["core:sample_count"]) for a in notes.get_annotations()] == [(0, 32768)] * 2
+    assert [(a["core:sample_start"], a["core:sample_count"]) for a in notes.get_annotations()] == [
+        (0, 32768)
+    ] * 2
     sources = np.array([sigmf.fromfile(path).read_samples() for path in Path("out").glob("*.sigmf-meta")])
     assert (sinr_db(ba.simulation.random_scene("bpsk qpsk", 4, 20).signals(32768), sources)[0] > 20).all()
     for outputs in ("--annotate notes", "--annotate $\\x$", "--separate out"):
@@ -120,12 +131,20 @@ def test_bad_input_gets_one_line(run, options, cause):
 
 def test_ctrl_c_leaves_valid_output(scratch):
     np.save("a.npy", np.tile(samples_of("bpsk"), 500))
-    with subprocess.Popen([*COMMAND, "analyze", "a.npy", "--json", "--annotate", "notes"], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*COMMAND, "analyze", "a.npy", "--json", "--annotate", "notes"], stdout=subprocess.PIPE
+    ) as process:
         lines = [process.stdout.readline()]
         process.send_signal(signal.SIGINT)
         lines += process.stdout.readlines()
-    assert process.returncode == 130 and [json.loads(line)["num_sources"] for line in lines] == [1] * len(lines)
-    assert json.loads(Path("notes.sigmf-meta").read_text())["annotations"][0]["core:sample_count"] == 4096 * len(lines) < 4096 * 500
+    assert process.returncode == 130 and [json.loads(line)["num_sources"] for line in lines] == [1] * len(
+        lines
+    )
+    assert (
+        json.loads(Path("notes.sigmf-meta").read_text())["annotations"][0]["core:sample_count"]
+        == 4096 * len(lines)
+        < 4096 * 500
+    )
 
 
 def test_doctor_names_the_remedy_and_is_then_content(run, capsys, monkeypatch):
@@ -139,10 +158,15 @@ def test_doctor_names_the_remedy_and_is_then_content(run, capsys, monkeypatch):
     ("code", "unwanted"),
     [
         ("from gnuradio.blindarray.cli import parser; parser()", {"numpy"}),
-        ("from gnuradio.blindarray import identify, unmix, bearings, open_recording, simulation", {"pmt", "gnuradio.gr", "PyQt5"}),
+        (
+            "from gnuradio.blindarray import identify, unmix, bearings, open_recording, simulation",
+            {"pmt", "gnuradio.gr", "PyQt5"},
+        ),
         ("from gnuradio.blindarray import *", {"PyQt5"}),
     ],
 )
 def test_imports_take_only_what_they_need(code, unwanted):
-    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    )
     assert not unwanted & set(loaded.split())

@@ -49,7 +49,9 @@ def test_count_ignores_scale_channel_order_and_phase(exponent, order, phase):
 
 @pytest.mark.parametrize("model", ["receiver", "ideal"])
 def test_a_frame_gives_the_same_in_any_batch(model):
-    frames = np.stack([samples_of(["bpsk", "gmsk", "am"][: seed % 4], seed=seed, faults=seed > 4) for seed in range(9)])
+    frames = np.stack(
+        [samples_of(["bpsk", "gmsk", "am"][: seed % 4], seed=seed, faults=seed > 4) for seed in range(9)]
+    )
     settings = DetectorSettings(model=model)
     alone = [ImproperCounts(frame[None], settings).circularity()[0] for frame in frames]
     assert np.array_equal(ImproperCounts(frames, settings).circularity(), alone)
@@ -57,13 +59,20 @@ def test_a_frame_gives_the_same_in_any_batch(model):
 
 def test_carriers_are_found_over_the_whole_band():
     x = samples_of("bpsk gmsk am", carriers=[-0.37, 0.05, 0.31], samples=8192)
-    assert np.allclose(np.sort(ba.count_improper(x, sample_rate=1e6).carrier_offsets), [-370e3, 50e3, 310e3], atol=200)
+    assert np.allclose(
+        np.sort(ba.count_improper(x, sample_rate=1e6).carrier_offsets), [-370e3, 50e3, 310e3], atol=200
+    )
 
 
 def test_equal_sources_that_look_like_a_noise_floor():
     rng, n = np.random.default_rng(0), np.arange(4096)
     signals = rng.choice([-1, 1], (4, 4096)) * np.exp(2j * np.pi * np.outer([0.01, 0.05, -0.1, 0.2], n))
-    assert ba.count_improper(np.fft.fft(np.eye(4)) @ signals + 0.1 * sim.waveforms.complex_normal(rng, 4, 4096)).count == 4
+    assert (
+        ba.count_improper(
+            np.fft.fft(np.eye(4)) @ signals + 0.1 * sim.waveforms.complex_normal(rng, 4, 4096)
+        ).count
+        == 4
+    )
 
 
 @pytest.mark.parametrize(("samples", "snr_db"), [(262144, 10), (4096, 50), (65536, 50)])
@@ -74,15 +83,32 @@ def test_counts_hold_on_long_and_strong_frames(samples, snr_db):
 
 def test_a_source_20_db_under_its_neighbour():
     scene = sim.random_scene("bpsk bpsk", 4, 25)
-    assert ba.count_improper(replace(scene, sources=(scene.sources[0], replace(scene.sources[1], power_db=-20))).samples(4096)).count == 2
+    assert (
+        ba.count_improper(
+            replace(scene, sources=(scene.sources[0], replace(scene.sources[1], power_db=-20))).samples(4096)
+        ).count
+        == 2
+    )
 
 
-@pytest.mark.parametrize(("delay", "expected"), [(0, 1), (40, 2)])
-def test_an_echo_is_part_of_its_source_and_a_delayed_copy_is_another(delay, expected):
+@pytest.mark.parametrize(
+    ("delay", "expected", "doubted"), [(0, 1, False), (10, 2, True), (40, 2, True), (400, 2, False)]
+)
+def test_an_echo_is_part_of_its_source_and_a_delayed_copy_is_another(delay, expected, doubted):
     scene = sim.random_scene("bpsk bpsk", 4, 15)
-    paths = np.array([scene.sources[0].samples(start, 4096) for start in (0, -delay)])
+    paths = np.array([scene.sources[0].samples(start, 4096) for start in (0, -delay)]) * [[1], [0.5]]
     result = ba.count_sources(scene.array @ paths + scene.noise.samples(4, 0, 0, 4096))
-    assert (result.num_improper, result.count) == (expected, expected)
+    assert (result.num_improper, result.count, "multipath" in result.reason) == (expected, expected, doubted)
+
+
+@pytest.mark.parametrize(("kinds", "channels"), [("bpsk", 2), ("gmsk", 4), ("bpsk gmsk am", 8)])
+def test_channels_that_differ_a_little_in_delay_add_no_sources(kinds, channels):
+    turns = np.outer(np.linspace(0, 0.1, channels), np.fft.fftfreq(8192))
+    x = np.fft.ifft(
+        np.fft.fft(samples_of(kinds, channels, 8192, 45, faults=True)) * np.exp(2j * np.pi * turns)
+    )[:, 2048:6144]
+    result = ba.count_sources(x)
+    assert (result.num_improper, result.count, result.reason) == (len(kinds.split()), len(kinds.split()), "")
 
 
 @pytest.mark.parametrize(("carrier", "expected"), [(0, 0), (0.002, 1)])
@@ -118,7 +144,11 @@ def test_channel_faults_are_named_and_the_count_goes_on():
 @pytest.mark.parametrize("kinds", ["tone", "gmsk", "am", ""])
 def test_steady_envelopes_and_coarse_steps_are_not_clipping(kinds):
     x = samples_of(kinds, snr_db=40)
-    assert ba.count_improper(x).health.describe() == ba.count_improper(np.round(6 * x / x.std())).health.describe() == ""
+    assert (
+        ba.count_improper(x).health.describe()
+        == ba.count_improper(np.round(6 * x / x.std())).health.describe()
+        == ""
+    )
 
 
 @pytest.mark.parametrize(

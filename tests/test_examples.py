@@ -50,7 +50,13 @@ def test_the_simulator_fills_the_display():
         return [widget.table.item(row, column).text() for row in range(widget.table.rowCount())]
 
     with running(flowgraph):
-        wait_until(lambda: len(cells(5)) == 5 and all(text.endswith("°") for text in cells(5)) and "all well" in widget.health.text())
+        wait_until(
+            lambda: (
+                len(cells(5)) == 5
+                and all(text.endswith("°") for text in cells(5))
+                and "all well" in widget.health.text()
+            )
+        )
     assert sorted(float(text[:-1]) for text in cells(5)) == pytest.approx([20, 95, 160, 230, 300], abs=2)
     assert sorted(cells(3)) == ["improper"] * 3 + ["proper"] * 2 and not widget.grab().isNull()
 
@@ -76,7 +82,10 @@ def test_replay_of_a_recording():
         assert newest(inbox, lambda message: message["sample_offset"] > 32768)["num_sources"] == 3
 
 
-@pytest.mark.parametrize(("name", "array"), [("usrp_b210", ba.linear_array(2, 0.14, 915e6)), ("usrp_x310_twinrx", ba.circular_array(4, 0.1, 915e6))])
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [("usrp_b210", ba.linear_array(2, 0.14, 915e6)), ("usrp_x310_twinrx", ba.circular_array(4, 0.1, 915e6))],
+)
 def test_a_usrp_flowgraph_calibrates_and_survives_an_overflow_and_a_retune(radio, scratch, name, array):
     radio("bpsk", len(array.positions), bearings=[70], geometry=array, faults=True)
     flowgraph = example(name)
@@ -94,18 +103,36 @@ def test_a_usrp_flowgraph_calibrates_and_survives_an_overflow_and_a_retune(radio
         flowgraph.set_freq(868e6)
         retuned = newest(inbox, lambda message: message["rx_freq"] == 868e6)
         assert not retuned["calibrated"] and retuned["source_ids"] != before["source_ids"]
-    assert [tags["rx_freq"] for _, tags in ba.open_recording(*scratch.glob("*.sigmf-meta")).marks] == [915e6, 915e6, 868e6]
+    assert [tags["rx_freq"] for _, tags in ba.open_recording(*scratch.glob("*.sigmf-meta")).marks] == [
+        915e6,
+        915e6,
+        868e6,
+    ]
 
 
 def test_the_x310_is_tuned_at_one_time_after_its_los_are_shared(radio):
     radio("bpsk", 4)
     calls = example("usrp_x310_twinrx").usrp.calls
-    assert [call[1] for call in calls if call[0] == "set_lo_source"] == ["internal", "companion", "external", "external"]
-    assert [call[0] for call in calls[-6:]] == ["set_command_time", *["set_center_freq"] * 4, "clear_command_time"]
-    assert [(request.rf_freq, request.dsp_freq, channel) for _, request, channel in calls[-5:-1]] == [(916e6, 1e6, k) for k in range(4)]
+    assert [call[1] for call in calls if call[0] == "set_lo_source"] == [
+        "internal",
+        "companion",
+        "external",
+        "external",
+    ]
+    assert [call[0] for call in calls[-6:]] == [
+        "set_command_time",
+        *["set_center_freq"] * 4,
+        "clear_command_time",
+    ]
+    assert [(request.rf_freq, request.dsp_freq, channel) for _, request, channel in calls[-5:-1]] == [
+        (916e6, 1e6, k) for k in range(4)
+    ]
 
 
-@pytest.mark.parametrize(("name", "args"), [("set_gain", ("high", 0)), ("set_lo_source", ("internal",)), ("set_command_time", (1.0,))])
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [("set_gain", ("high", 0)), ("set_lo_source", ("internal",)), ("set_command_time", (1.0,))],
+)
 def test_the_stand_in_refuses_what_the_real_bindings_would(name, args):
     with pytest.raises(TypeError):
         check_call(name, args)
@@ -130,5 +157,7 @@ def test_radio_host_and_analysis_host_over_zeromq():
         newest(inbox, lambda message: True)
         sender.usrp.overflow(10**8)
         message = newest(inbox, lambda message: message["rx_time"][0] >= EPOCH + 100)
-    assert (message["num_sources"], message["rx_freq"]) == (2, 915e6) and np.isfinite(message["carrier_offsets"]).sum() == 1
+    assert (message["num_sources"], message["rx_freq"]) == (2, 915e6) and np.isfinite(
+        message["carrier_offsets"]
+    ).sum() == 1
     assert sum(message["rx_time"]) - EPOCH == pytest.approx(100 + message["sample_offset"] / 1e6, abs=1e-6)

@@ -12,7 +12,10 @@ from benchmarks import bearings
 STORED = Path(__file__).parent / "data" / "calibration-1.json"
 
 
-@given(st.floats(0, 360), st.sampled_from([ba.circular_array(5, 0.4), ba.Geometry([(0, 0), (0.3, 0.1), (-0.1, 0.35)])]))
+@given(
+    st.floats(0, 360),
+    st.sampled_from([ba.circular_array(5, 0.4), ba.Geometry([(0, 0), (0.3, 0.1), (-0.1, 0.35)])]),
+)
 def test_a_plane_wave_gives_its_bearing(angle, array):
     found = ba.bearings(3j * array.steering(angle), array)
     assert bearings.misses(np.array([angle]), found.angles) < 0.05 and found.fit > 0.9999
@@ -20,7 +23,9 @@ def test_a_plane_wave_gives_its_bearing(angle, array):
 
 def test_the_angle_convention():
     """A wave from +y reaches the antenna at +y first, so its phase leads."""
-    assert ba.bearings([[1], [1], [1j]], [(0, 0), (0.25, 0), (0, 0.25)]).angles == pytest.approx([90], abs=0.05)
+    assert ba.bearings([[1], [1], [1j]], [(0, 0), (0.25, 0), (0, 0.25)]).angles == pytest.approx(
+        [90], abs=0.05
+    )
 
 
 def test_metres_need_a_frequency():
@@ -35,7 +40,9 @@ def test_ambiguities_and_poor_fits_are_reported():
     mirrored = ba.bearings(near.steering(60), near)
     assert mirrored.reliable[0] and mirrored.alternatives[0] == pytest.approx([300], abs=0.05)
     assert ba.bearings(wide.steering(60), wide).reasons == (directions.AMBIGUOUS,)
-    assert ba.bearings(near.steering([40, 120]).sum(axis=1, keepdims=True), near).reasons == (directions.POOR_FIT,)
+    assert ba.bearings(near.steering([40, 120]).sum(axis=1, keepdims=True), near).reasons == (
+        directions.POOR_FIT,
+    )
 
 
 def test_six_sources_on_four_antennas_after_calibration():
@@ -56,7 +63,10 @@ def test_a_calibration_that_an_editor_saved(tmp_path, encoding):
     assert ba.load_calibration(tmp_path / "c.json").frequency == 915e6
 
 
-@pytest.mark.parametrize(("old", "new", "cause"), [('"version": 1', '"version": 2', "version 2"), ("gains", "x", "gains"), ("{", "", "not a usable")])
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [('"version": 1', '"version": 2', "version 2"), ("gains", "x", "gains"), ("{", "", "not a usable")],
+)
 def test_a_bad_calibration_is_refused_and_never_overwritten(tmp_path, old, new, cause):
     (path := tmp_path / "c.json").write_text(STORED.read_text().replace(old, new))
     with pytest.raises(ValueError, match=cause):

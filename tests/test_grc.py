@@ -11,7 +11,9 @@ from gnuradio.grc.core.platform import Platform
 
 from benchmarks.compiled import ROOT, qt_application
 
-NAMES = sorted(path.name.removeprefix("blindarray_").removesuffix(".block.yml") for path in ROOT.glob("grc/*.yml"))
+NAMES = sorted(
+    path.name.removeprefix("blindarray_").removesuffix(".block.yml") for path in ROOT.glob("grc/*.yml")
+)
 FILES = {"paths": "in.npy", "path": "out"}
 # Where GRC writes "not given" another way than Python does.
 UNSET = (None, 0, "", [], ())
@@ -20,7 +22,9 @@ UNSET = (None, 0, "", [], ())
 @pytest.fixture(scope="module")
 def platform():
     platform = Platform(version=gr.version(), version_parts=("3", "10", "0"), prefs=gr.prefs())
-    platform.build_library([*(path for path in platform.config.block_paths if "share" in path), str(ROOT / "grc")])
+    platform.build_library(
+        [*(path for path in platform.config.block_paths if "share" in path), str(ROOT / "grc")]
+    )
     return platform
 
 
@@ -61,14 +65,21 @@ def test_parameters_and_defaults_are_the_constructors(platform, name):
     for key, node in given.items():
         default = signature.parameters[key].default
         if default is not inspect.Parameter.empty and key not in ("num_channels", "num_outputs", "sources"):
-            assert ast.literal_eval(node) == default or (ast.literal_eval(node) in UNSET and default in UNSET), key
+            assert ast.literal_eval(node) == default or (
+                ast.literal_eval(node) in UNSET and default in UNSET
+            ), key
 
 
 @pytest.mark.parametrize("name", ba._BLOCKS)
 def test_every_option_builds_a_block_with_those_ports_and_callbacks(platform, name, scratch):
     qt_application()
     np.save("in.npy", np.ones((4, 100), complex))
-    options = [{key: option} for key, param in placed(platform, name).params.items() if param.dtype in ("enum", "bool") for option in param.options]
+    options = [
+        {key: option}
+        for key, param in placed(platform, name).params.items()
+        if param.dtype in ("enum", "bool")
+        for option in param.options
+    ]
     for values in [{}, *options]:
         block = placed(platform, name, **values)
         instance = made(block)
@@ -76,7 +87,9 @@ def test_every_option_builds_a_block_with_those_ports_and_callbacks(platform, na
             (block.active_sinks, instance.input_signature(), instance.message_ports_in()),
             (block.active_sources, instance.output_signature(), instance.message_ports_out()),
         ):
-            sizes = [port.vlen * {"complex": 8}.get(port.dtype, 4) for port in ports if port.domain == "stream"]
+            sizes = [
+                port.vlen * {"complex": 8}.get(port.dtype, 4) for port in ports if port.domain == "stream"
+            ]
             assert sizes == [signature.sizeof_stream_item(k) for k in range(signature.max_streams())]
             assert all(port.key in str(names) for port in ports if port.domain == "message")
         for callback in block.templates.render("callbacks"):
@@ -85,7 +98,12 @@ def test_every_option_builds_a_block_with_those_ports_and_callbacks(platform, na
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("vectorize", {"num_channels": "1"}), ("improper_detector", {"pfa": "1"}), ("ggf_identify", {"frame_len": "8"}), ("separate", {"num_outputs": "17"})],
+    [
+        ("vectorize", {"num_channels": "1"}),
+        ("improper_detector", {"pfa": "1"}),
+        ("ggf_identify", {"frame_len": "8"}),
+        ("separate", {"num_outputs": "17"}),
+    ],
 )
 def test_grc_refuses_what_the_constructor_would(platform, name, values):
     block = placed(platform, name, **values)

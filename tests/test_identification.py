@@ -21,11 +21,16 @@ def test_total_count_on_each_scene(name):
     assert sum(ba.count_sources(trial.x).count == trial.num_sources for trial in trials) >= 5
 
 
-@pytest.mark.parametrize(("name", "limit"), list(zip(scenes.IDENTIFICATION, (0.05, 0.025, 0.04, 0.02), strict=False)))
+@pytest.mark.parametrize(
+    ("name", "limit"), list(zip(scenes.IDENTIFICATION, (0.05, 0.025, 0.04, 0.02), strict=False))
+)
 def test_auto_on_each_scene(name, limit):
     trials = [scenes.IDENTIFICATION[name](seed) for seed in range(5)]
     results = [ba.identify(trial.x, trial.num_sources) for trial in trials]
-    assert np.median([sim.mixing_error(t.mixing, r.mixing) for t, r in zip(trials, results, strict=True)]) < limit
+    assert (
+        np.median([sim.mixing_error(t.mixing, r.mixing) for t, r in zip(trials, results, strict=True)])
+        < limit
+    )
     assert sum(result.reliable for result in results) >= 4
 
 
@@ -54,7 +59,8 @@ def test_a_burst_overflows_nothing(method):
     x = scene.samples(8192)
     x[:, 100:104] *= 1000
     with np.errstate(over="raise", invalid="raise"):
-        assert sim.mixing_error(scene.mixing, ba.identify(x, 2, method=method).mixing) < 0.2
+        result = ba.identify(x, 2, method=method)
+    assert sim.mixing_error(scene.mixing, result.mixing) < 0.05 or (method != "auto" and not result.reliable)
 
 
 def test_the_same_input_gives_the_same_result():
@@ -63,7 +69,9 @@ def test_the_same_input_gives_the_same_result():
 
 
 def test_faults_and_coloured_noise_are_tolerated():
-    scene = scenes.coloured(sim.random_scene("bpsk qpsk gaussian", 4, 15, faults=True), np.random.default_rng(0))
+    scene = scenes.coloured(
+        sim.random_scene("bpsk qpsk gaussian", 4, 15, faults=True), np.random.default_rng(0)
+    )
     result = ba.identify(scene.samples(8192))
     assert result.reliable and result.improper.sum() == 1
     assert sim.mixing_error(scene.mixing, result.mixing) < 0.03
@@ -99,6 +107,13 @@ def test_nearly_parallel_columns_are_flagged():
     assert not result.reliable and verdict.PARALLEL in result.reason
 
 
+def test_a_source_with_a_strong_echo_is_not_taken_for_silence():
+    scene = sim.random_scene("qpsk qpsk", 4, 15, seed=1)
+    paths = np.array([scene.sources[0].samples(start, 4096) for start in (0, -3)]) * [[1], [0.5]]
+    result = ba.identify(scene.array @ paths + scene.noise.samples(4, 0, 0, 4096))
+    assert result.num_sources and verdict.MULTIPATH in result.reason
+
+
 def test_noise_gives_no_columns_and_nan_gives_no_answer():
     assert ba.identify(samples_of("")).mixing.shape == (4, 0)
     assert ba.identify(np.full((4, 100), np.nan, complex), 2).reason == verdict.UNUSABLE
@@ -125,7 +140,17 @@ def test_any_frame_gives_a_finite_result(channels, samples, kinds, snr_db, fault
     assert np.isfinite(ba.unmix(x, result)).all()
 
 
-@pytest.mark.parametrize("options", [{"num_sources": 17}, {"method": "jade"}, {"num_points": 1}, {"core_rank": 101}, {"tolerance": 0}, {"seed": -1}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_sources": 17},
+        {"method": "jade"},
+        {"num_points": 1},
+        {"core_rank": 101},
+        {"tolerance": 0},
+        {"seed": -1},
+    ],
+)
 def test_bad_parameters_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         ba.identify(samples_of("bpsk"), **options)

@@ -28,7 +28,15 @@ def test_an_off_air_mixture_is_counted_and_identified():
     mixtures = [offair.off_air_mixture(offair.BPSK, 4, seed) for seed in range(9)]
     counts, results = zip(*(through_all_three_blocks(x) for x, _ in mixtures), strict=True)
     assert counts.count(3) >= 8
-    assert np.median([ba.simulation.mixing_error(truth, result.mixing) for (_, truth), result in zip(mixtures, results, strict=True)]) < 0.02
+    assert (
+        np.median(
+            [
+                ba.simulation.mixing_error(truth, result.mixing)
+                for (_, truth), result in zip(mixtures, results, strict=True)
+            ]
+        )
+        < 0.02
+    )
 
 
 @pytest.mark.parametrize(("name", "users"), offair.OFDM_USERS.items())
@@ -39,10 +47,14 @@ def test_real_array_captures(name, users):
 
 
 def test_the_msk_recording_is_one_source():
-    assert [ba.count_improper(offair.off_air_mixture([offair.MSK], 4, seed)[0]).count for seed in range(8)] == [1] * 8
+    assert [
+        ba.count_improper(offair.off_air_mixture([offair.MSK], 4, seed)[0]).count for seed in range(8)
+    ] == [1] * 8
 
 
-@pytest.mark.parametrize(("name", "cause"), [("V16-beacon-NB-IoT-uplink", "one channel"), ("sigmf_logo", "real-valued")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("V16-beacon-NB-IoT-uplink", "one channel"), ("sigmf_logo", "real-valued")]
+)
 def test_sigmf_from_other_tools(public_data, name, cause):
     with pytest.raises(ValueError, match=f"{name}.*{cause}"):
         ba.open_recording(public_data / "sigmf" / f"{name}.sigmf-data")

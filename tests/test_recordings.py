@@ -24,8 +24,15 @@ def encoded(x, datatype):
 
 
 def write_sigmf(name, x=X, datatype="cf32_le", captures=({"core:sample_start": 0},)):
-    fields = {"core:datatype": datatype, "core:version": "1.0.0", "core:num_channels": len(x), "core:sample_rate": 1e3}
-    Path(f"{name}.sigmf-meta").write_text(json.dumps({"global": fields, "captures": captures, "annotations": []}))
+    fields = {
+        "core:datatype": datatype,
+        "core:version": "1.0.0",
+        "core:num_channels": len(x),
+        "core:sample_rate": 1e3,
+    }
+    Path(f"{name}.sigmf-meta").write_text(
+        json.dumps({"global": fields, "captures": captures, "annotations": []})
+    )
     Path(f"{name}.sigmf-data").write_bytes(encoded(x, datatype))
 
 
@@ -33,7 +40,9 @@ def write_collection():
     for channel in range(3):
         write_sigmf(f"ch{2 - channel}", X[[channel]])
     streams = [{"name": f"ch{2 - channel}", "hash": "0"} for channel in range(3)]
-    Path("all.sigmf-collection").write_text(json.dumps({"collection": {"core:version": "1.0.0", "core:streams": streams}}))
+    Path("all.sigmf-collection").write_text(
+        json.dumps({"collection": {"core:version": "1.0.0", "core:streams": streams}})
+    )
 
 
 def assert_holds(x, *paths, **options):
@@ -41,7 +50,14 @@ def assert_holds(x, *paths, **options):
     assert np.array_equal(recording.read(), x) and np.array_equal(recording.read(7, 20), x[:, 7:27])
 
 
-@pytest.mark.parametrize("datatype", ["ci8", "cu8", *(f"c{t}_{order}" for t in ("f32", "f64", "i16", "i32", "u16", "u32") for order in ("le", "be"))])
+@pytest.mark.parametrize(
+    "datatype",
+    [
+        "ci8",
+        "cu8",
+        *(f"c{t}_{order}" for t in ("f32", "f64", "i16", "i32", "u16", "u32") for order in ("le", "be")),
+    ],
+)
 def test_every_complex_sigmf_datatype(datatype):
     write_sigmf("a", datatype=datatype)
     assert_holds(X, "a.sigmf-meta")
@@ -85,7 +101,19 @@ def test_arrays_with_either_axis_first(stored):
 @pytest.mark.parametrize("detached", [False, True])
 def test_file_meta_sink_files_keep_their_gaps(detached):
     rig = Rig()
-    sinks = [blocks.file_meta_sink(gr.sizeof_gr_complex, f"{k}.dat", 1e3, 1, blocks.GR_FILE_FLOAT, True, 120, detached_header=detached) for k in range(3)]
+    sinks = [
+        blocks.file_meta_sink(
+            gr.sizeof_gr_complex,
+            f"{k}.dat",
+            1e3,
+            1,
+            blocks.GR_FILE_FLOAT,
+            True,
+            120,
+            detached_header=detached,
+        )
+        for k in range(3)
+    ]
     for channel, sink in enumerate(sinks):
         rig.feed(X[[channel]], sink, {0: {"rx_time": (3, 0.0), "rx_freq": 1e8}, 250: {"rx_time": (9, 0.5)}})
     rig.run()
@@ -93,12 +121,22 @@ def test_file_meta_sink_files_keep_their_gaps(detached):
         sink.close()
     assert_holds(X, "0.dat", "1.dat", "2.dat")
     stamps = [frame.stamp for frame in ba.open_recording("0.dat", "1.dat", "2.dat").frames(100)]
-    assert [(s.sample_offset, sum(s.rx_time), s.rx_freq) for s in stamps] == [(0, 3, 1e8), (100, 3.1, 1e8), (250, 9.5, 1e8), (350, 9.6, 1e8)]
+    assert [(s.sample_offset, sum(s.rx_time), s.rx_freq) for s in stamps] == [
+        (0, 3, 1e8),
+        (100, 3.1, 1e8),
+        (250, 9.5, 1e8),
+        (350, 9.6, 1e8),
+    ]
 
 
 def test_captures_become_times_gaps_and_retunes():
     captures = [
-        {"core:sample_start": 0, "core:global_index": 0, "core:frequency": 1e8, "core:datetime": "1970-01-01T00:01:00.25Z"},
+        {
+            "core:sample_start": 0,
+            "core:global_index": 0,
+            "core:frequency": 1e8,
+            "core:datetime": "1970-01-01T00:01:00.25Z",
+        },
         {"core:sample_start": 150, "core:global_index": 1150},
         {"core:sample_start": 280, "core:frequency": 2e8},
     ]
@@ -112,7 +150,11 @@ def test_a_recording_of_format_1_opens_whole():
     recording = ba.open_recording(Path(__file__).parent / "data" / "recording-1")
     assert np.array_equal(recording.read(), np.arange(48) + 1j * np.arange(2)[:, None])
     stamps = [frame.stamp for frame in recording.frames(16, 0)]
-    assert [(s.rx_time, s.rx_rate, s.rx_freq) for s in stamps] == [((5, 0.25), 1e3, 1e8), ((7, 0.5), 1e3, 1e8), ((9, 0.0), 2e3, 2e8)]
+    assert [(s.rx_time, s.rx_rate, s.rx_freq) for s in stamps] == [
+        ((5, 0.25), 1e3, 1e8),
+        ((7, 0.5), 1e3, 1e8),
+        ((9, 0.0), 2e3, 2e8),
+    ]
 
 
 def test_damaged_files_are_read_as_far_as_they_are_whole():
@@ -137,7 +179,7 @@ def test_damaged_files_are_read_as_far_as_they_are_whole():
         ("a.bin", X.tofile, "datatype.*number of channels"),
         ("a.cf32", X.tofile, "number of channels"),
         ("a.mat", lambda path: scipy.io.savemat(path, {"p": X, "q": X}), "p, q"),
-        ("a.mat", X.tofile, "MATLAB"),
+        ("a.mat", lambda path: path.write_text("text" * 99), "MATLAB"),
         ("a.sigmf", X.tofile, "archive"),
         ("a.sigmf-meta", lambda path: path.write_text("{"), "JSON"),
         ("a.sigmf-meta", lambda path: write_sigmf("a", datatype="rf32_le"), "real-valued"),

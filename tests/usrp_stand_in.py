@@ -29,7 +29,9 @@ def check_call(name, args):
     for signature in re.findall(rf"{name}\(self: [\w.]+(.*)\) ->", getattr(REAL_SOURCE, name).__doc__):
         parameters = re.findall(r", \w+: (?:\w+\.)*(\w+)( =)?", signature)
         required = sum(not default for _, default in parameters)
-        typed = all(isinstance(arg, _TYPES.get(kind, ())) for arg, (kind, _) in zip(args, parameters, strict=False))
+        typed = all(
+            isinstance(arg, _TYPES.get(kind, ())) for arg, (kind, _) in zip(args, parameters, strict=False)
+        )
         if typed and required <= len(args) <= len(parameters):
             return
     raise TypeError(f"uhd.usrp_source.{name} does not take {args}")
@@ -68,7 +70,11 @@ class UsrpStandIn(gr.sync_block):
         tagged, self._tag_now = self._tag_now or lost, False
         self._clock += lost
         count, seconds = min(len(output_items[0]), 16384), divmod(self._clock / self._rate, 1)
-        tags = {"rx_time": (EPOCH + int(seconds[0]), seconds[1]), "rx_rate": self._rate, "rx_freq": self._frequency}
+        tags = {
+            "rx_time": (EPOCH + int(seconds[0]), seconds[1]),
+            "rx_rate": self._rate,
+            "rx_freq": self._frequency,
+        }
         for port, samples in enumerate(self.scene.samples(count, self._clock) * self._phases[:, None]):
             output_items[port][:count] = samples
             add_tags(self, port, self.nitems_written(port), tags if tagged else {})
@@ -93,4 +99,6 @@ class UsrpStandIn(gr.sync_block):
 
 def stand_in_for(kinds, channels, **options):
     """A class to put in place of `uhd.usrp_source`."""
-    return type("UsrpStandIn", (UsrpStandIn,), {"scene": ba.simulation.random_scene(kinds, channels, 20, **options)})
+    return type(
+        "UsrpStandIn", (UsrpStandIn,), {"scene": ba.simulation.random_scene(kinds, channels, 20, **options)}
+    )

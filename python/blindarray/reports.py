@@ -34,7 +34,10 @@ def detection_fields(count: ImproperCount, stamp: Stamp, num_samples: int) -> Fi
         "rank": count.rank,
         "circularity": count.circularity,
         "carrier_offsets": count.carrier_offsets * (stamp.rx_rate or 1),
-        **{name: np.array(values, float if name == "dc_level_db" else int) for name, values in asdict(count.health).items()},
+        **{
+            name: np.array(values, float if name == "dc_level_db" else int)
+            for name, values in asdict(count.health).items()
+        },
         "health": count.health.describe(),
         **place_fields(stamp, num_samples),
     }
@@ -93,7 +96,9 @@ def bearing_fields(found: Bearings) -> Fields:
 def json_ready(value: Any) -> Any:
     """`value` in JSON's types: a complex number is [real, imaginary], and what is not finite is null."""
     if isinstance(value, np.ndarray | np.generic):
-        return json_ready((np.stack([value.real, value.imag], axis=-1) if value.dtype.kind == "c" else value).tolist())
+        return json_ready(
+            (np.stack([value.real, value.imag], axis=-1) if value.dtype.kind == "c" else value).tolist()
+        )
     if isinstance(value, dict):
         return {key: json_ready(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

@@ -7,7 +7,9 @@ from . import checks
 _LEAD_TIME = 0.1  # seconds for the commands of all channels to reach the device
 
 
-def tune_coherently(usrp: Any, num_channels: int, frequency: float, lo_offset: float = 0.0, timed: bool = True) -> float:
+def tune_coherently(
+    usrp: Any, num_channels: int, frequency: float, lo_offset: float = 0.0, timed: bool = True
+) -> float:
     """Tune all channels to `frequency` (Hz) with the same RF and DSP frequencies, and return it.
 
     The LO sits `lo_offset` Hz away, which moves its leakage out of the band. With `timed`, all channels

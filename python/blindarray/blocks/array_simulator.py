@@ -49,4 +49,11 @@ class array_simulator(SampleSource):
         tags = Stamp(0, (0, 0.0), rate, checks.optional_positive("frequency", frequency)).known()
         length = checks.whole_number("num_samples", num_samples, 0) or math.inf
         samples = self.scene.samples
-        super().__init__("array_simulator", len(self.scene.array), length, lambda start, count: samples(count, start), [(0, tags)], _PIECE_LEN)
+        super().__init__(
+            "array_simulator",
+            len(self.scene.array),
+            length,
+            lambda start, count: samples(count, start),
+            [(0, tags)],
+            _PIECE_LEN,
+        )

@@ -27,7 +27,11 @@ class direction_finder(Guarded, gr.basic_block):
         load_from: str | os.PathLike = "",
         save_to: str | os.PathLike = "",
     ) -> None:
-        self._locator = Locator(geometry, load_calibration(load_from) if load_from else None, checks.flag("phase_matched", phase_matched))
+        self._locator = Locator(
+            geometry,
+            load_calibration(load_from) if load_from else None,
+            checks.flag("phase_matched", phase_matched),
+        )
         self._save_to = Path(save_to).expanduser().absolute() if save_to else None
         if self._save_to:
             check_replaceable(self._save_to)
@@ -46,7 +50,9 @@ class direction_finder(Guarded, gr.basic_block):
 
     def set_reference_bearing(self, reference_bearing: float | None) -> None:
         """Where the calibration source is, in degrees; None for a reference fed to all channels in phase."""
-        self._reference = None if reference_bearing is None else checks.number("reference_bearing", reference_bearing)
+        self._reference = (
+            None if reference_bearing is None else checks.number("reference_bearing", reference_bearing)
+        )
 
     def set_calibrating(self, calibrating: bool) -> None:
         """While true, and at least once, calibrate on the strongest source of each reliable estimate."""

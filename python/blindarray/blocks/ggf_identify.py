@@ -47,11 +47,17 @@ class ggf_identify(Guarded, gr.sync_block):
         settings = IdentifySettings(method, seed, num_points, core_rank, tolerance)
         self._follower = Follower(SourceTracker(channels, None, settings, memory), publish_interval)
         self.set_num_sources(num_sources)
-        self._worker = LiveWorker(self._follow, min(buffers.frames_per_live_job(item), _MOST_LIVE)) if checks.flag("live", live) else None
+        self._worker = (
+            LiveWorker(self._follow, min(buffers.frames_per_live_job(item), _MOST_LIVE))
+            if checks.flag("live", live)
+            else None
+        )
         inputs = [item, np.int32] if self._count_is_input else [item]
         gr.sync_block.__init__(self, "ggf_identify", inputs, gr.py_io_signature(0, 1, [item]))
         self.set_tag_propagation_policy(gr.TPP_DONT)  # the count's port would bring each tag a second time
-        self.set_max_noutput_items(buffers.frames_per_batch(item) if live else min(buffers.frames_per_batch(item), _MOST_AT_ONCE))
+        self.set_max_noutput_items(
+            buffers.frames_per_batch(item) if live else min(buffers.frames_per_batch(item), _MOST_AT_ONCE)
+        )
         buffers.enlarge_outputs(self, 1, buffers.frames_per_buffer(item))
         self._outlet, self._clock = self.add_outlet("mixing"), FrameClock(self._frame_len)
 
@@ -78,7 +84,9 @@ class ggf_identify(Guarded, gr.sync_block):
         frames, count = input_items[0], len(input_items[0])
         tags = self.get_tags_in_window(0, 0, count)
         places = self._clock.places(tags, self.nitems_read(0), count)
-        contexts = list(zip(places, input_items[1].tolist() if self._count_is_input else [None] * count, strict=True))
+        contexts = list(
+            zip(places, input_items[1].tolist() if self._count_is_input else [None] * count, strict=True)
+        )
         messages = {}
         if not self._worker:
             messages = {index: self._publish(estimate) for index, estimate in self._follow(frames, contexts)}
@@ -101,10 +109,14 @@ class ggf_identify(Guarded, gr.sync_block):
         if last := self._follower.last():
             self._publish(last)
 
-    def _follow(self, frames: np.ndarray, contexts: list[tuple[Place, int | None]]) -> list[tuple[int, Estimate]]:
+    def _follow(
+        self, frames: np.ndarray, contexts: list[tuple[Place, int | None]]
+    ) -> list[tuple[int, Estimate]]:
         """The estimates that are due, each with its index in the batch. A context has the count port's value."""
         counts = ImproperCounts(frames, DetectorSettings())
-        due = [self._follower.advance(counts, i, place.stamp, given) for i, (place, given) in enumerate(contexts)]
+        due = [
+            self._follower.advance(counts, i, place.stamp, given) for i, (place, given) in enumerate(contexts)
+        ]
         return [(index, estimate) for index, estimate in enumerate(due) if estimate]
 
     def _publish(self, estimate: Estimate) -> Any:

@@ -27,7 +27,10 @@ class recording_sink(Guarded, gr.sync_block):
         overwrite: bool = False,
     ) -> None:
         channels = checks.whole_number("num_channels", num_channels, 1, checks.MAX_CHANNELS)
-        given = {"rx_rate": checks.optional_positive("sample_rate", sample_rate), "rx_freq": checks.optional_positive("frequency", frequency)}
+        given = {
+            "rx_rate": checks.optional_positive("sample_rate", sample_rate),
+            "rx_freq": checks.optional_positive("frequency", frequency),
+        }
         self._given = {key: value for key, value in given.items() if value}
         self._writer = SigmfWriter(path, channels, checks.flag("overwrite", overwrite))
         self._writer.note(self._given)

@@ -27,7 +27,13 @@ class SampleSource(Guarded, gr.sync_block):
     ) -> None:
         gr.sync_block.__init__(self, name, None, [np.complex64] * num_channels)
         buffers.enlarge_outputs(self, num_channels, buffers.samples_per_buffer(num_channels))
-        self._num_samples, self._read, self._all_marks, self._piece_len, self._repeat = num_samples, read, marks, piece_len, repeat
+        self._num_samples, self._read, self._all_marks, self._piece_len, self._repeat = (
+            num_samples,
+            read,
+            marks,
+            piece_len,
+            repeat,
+        )
         self._position, self._marks = 0, deque(marks)
         self._piece = np.zeros((num_channels, 0), np.complex64)
 
@@ -38,7 +44,9 @@ class SampleSource(Guarded, gr.sync_block):
                 return DONE
             self._position, self._marks = 0, deque([(0, {"gap": True}), *self._all_marks])
         if not self._piece.size:
-            self._piece = self._read(self._position, int(min(self._piece_len, self._num_samples - self._position)))
+            self._piece = self._read(
+                self._position, int(min(self._piece_len, self._num_samples - self._position))
+            )
         count = min(self._piece.shape[1], len(output_items[0]))
         for output, samples in zip(output_items, self._piece, strict=True):
             output[:count] = samples[:count]

@@ -26,7 +26,9 @@ class separate(Guarded, gr.interp_block):
     `source_ids` and `sinr_db` hold each output's source and its estimated SINR; -1 and NaN for an idle one.
     """
 
-    def __init__(self, num_channels: int, frame_len: int = checks.DEFAULT_FRAME_LEN, num_outputs: int | None = None) -> None:
+    def __init__(
+        self, num_channels: int, frame_len: int = checks.DEFAULT_FRAME_LEN, num_outputs: int | None = None
+    ) -> None:
         item = buffers.frame_type(num_channels, frame_len)
         self._channels, self._frame_len = item.shape
         outputs = min(self._channels, checks.MAX_SOURCES) if num_outputs is None else num_outputs
@@ -34,7 +36,9 @@ class separate(Guarded, gr.interp_block):
         signature = gr.py_io_signature(1, self._outputs, [np.complex64])
         gr.interp_block.__init__(self, "separate", [item], signature, self._frame_len)
         self.set_tag_propagation_policy(gr.TPP_DONT)
-        buffers.enlarge_outputs(self, self._outputs, max(4 * self._frame_len, buffers.samples_per_buffer(self._outputs)))
+        buffers.enlarge_outputs(
+            self, self._outputs, max(4 * self._frame_len, buffers.samples_per_buffer(self._outputs))
+        )
         self._batch = max(1, CACHED_VALUES // (self._channels * self._frame_len))
         self._outlet, self._clock = self.add_outlet("separation"), FrameClock(self._frame_len)
         self._log, self._num_crowded, self._num_retunes = RareLog(self.logger), 0, 0
@@ -54,7 +58,13 @@ class separate(Guarded, gr.interp_block):
                 continue
             others.append(tag)
             for port in range(len(outputs)):
-                self.add_item_tag(port, self.nitems_written(port) + (tag.offset - first) * length, tag.key, tag.value, tag.srcid)
+                self.add_item_tag(
+                    port,
+                    self.nitems_written(port) + (tag.offset - first) * length,
+                    tag.key,
+                    tag.value,
+                    tag.srcid,
+                )
         places, done = self._clock.places(others, first, len(frames)), 0
         for index in sorted(matrices.keys() | {tag.offset - first for tag in others}):
             retuned = places[index].num_retunes != self._num_retunes
@@ -78,7 +88,9 @@ class separate(Guarded, gr.interp_block):
         if not (pmt.is_pdu(message) and pmt.is_c32vector(pmt.cdr(message))):
             return True
         ids = pmt.dict_ref(pmt.car(message), _SOURCE_IDS, pmt.PMT_NIL)
-        return not pmt.equal(ids, self._ids_pmt) or self._separator.is_stale(pmt.c32vector_elements(pmt.cdr(message)))
+        return not pmt.equal(ids, self._ids_pmt) or self._separator.is_stale(
+            pmt.c32vector_elements(pmt.cdr(message))
+        )
 
     def _adopt(self, message: Any) -> None:
         _, result = mixing_parts(message)
@@ -88,14 +100,20 @@ class separate(Guarded, gr.interp_block):
             self._ids, self._reported = result.source_ids.tolist(), -1
             self._rows = self._ports.assign(self._ids)
             self._num_crowded += len(self._rows) < len(self._ids)
-            self._log.warn(self._num_crowded, f"{len(self._ids)} sources, but only {len(self._ports)} outputs")
+            self._log.warn(
+                self._num_crowded, f"{len(self._ids)} sources, but only {len(self._ports)} outputs"
+            )
 
-    def _separate(self, frames: np.ndarray, outputs: list[np.ndarray], start: int, end: int, places: list[Place]) -> int:
+    def _separate(
+        self, frames: np.ndarray, outputs: list[np.ndarray], start: int, end: int, places: list[Place]
+    ) -> int:
         """Fill frames `start` to `end` of the outputs."""
         while start < end:
             signals = self._separator.separate(frames[start : min(end, start + self._batch)])
             for port, output in enumerate(outputs):
-                output[start : start + len(signals)] = signals[:, self._rows[port]] if port in self._rows else 0
+                output[start : start + len(signals)] = (
+                    signals[:, self._rows[port]] if port in self._rows else 0
+                )
             if self._reported != self._separator.num_designs:
                 self._reported = self._separator.num_designs
                 self._report(places[start].stamp)
@@ -108,4 +126,6 @@ class separate(Guarded, gr.interp_block):
         ids[ports], sinr[ports] = np.array(self._ids)[rows], decibels(self._separator.sinr[rows])
         self.source_ids, self.sinr_db = ids, sinr
         if self._outlet.is_connected:
-            self._outlet.publish(to_pmt({"source_ids": ids, "sinr_db": sinr, **place_fields(stamp, self._frame_len)}))
+            self._outlet.publish(
+                to_pmt({"source_ids": ids, "sinr_db": sinr, **place_fields(stamp, self._frame_len)})
+            )

@@ -37,7 +37,9 @@ class ChannelTags:
     def __init__(self) -> None:
         self._frequencies: dict[int, Any] = {}
 
-    def read(self, block: Any, num_ports: int, start: int, end: int) -> tuple[list[tuple[int, dict[str, Any]]], list[Any]]:
+    def read(
+        self, block: Any, num_ports: int, start: int, end: int
+    ) -> tuple[list[tuple[int, dict[str, Any]]], list[Any]]:
         """The stream tags of samples `start` to `end` by sample, and all tags without their copies, in order."""
         marks: dict[int, dict[str, Any]] = {}
         unique: dict[int, list[Any]] = {}
@@ -45,7 +47,10 @@ class ChannelTags:
             earlier = {offset: len(tags) for offset, tags in unique.items()}
             for tag in block.get_tags_in_range(port, start, end):
                 key, others = key_of(tag), unique.setdefault(tag.offset, [])
-                is_copy = any(pmt.eq(tag.key, t.key) and pmt.equal(tag.value, t.value) for t in others[: earlier.get(tag.offset, 0)])
+                is_copy = any(
+                    pmt.eq(tag.key, t.key) and pmt.equal(tag.value, t.value)
+                    for t in others[: earlier.get(tag.offset, 0)]
+                )
                 if not is_copy:
                     others.append(tag)
                 if key in STREAM_KEYS and (key == "rx_freq" or not is_copy):

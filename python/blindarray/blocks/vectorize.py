@@ -34,10 +34,17 @@ class vectorize(Guarded, gr.basic_block):
         # GNU Radio makes the buffers upstream twice as long as this says that one frame takes.
         self.set_relative_rate(1, max(self._frame_len, buffers.samples_per_buffer(self._channels) // 2))
         buffers.enlarge_outputs(self, 1, buffers.frames_per_buffer(item))
-        self._reader, self._log, self._pacer = ChannelTags(), RareLog(self.logger), buffers.Pacer(self._channels)
+        self._reader, self._log, self._pacer = (
+            ChannelTags(),
+            RareLog(self.logger),
+            buffers.Pacer(self._channels),
+        )
         self._other_tags: deque[tuple[int, Any]] = deque()
         self._scanned = 0  # the samples whose tags have been read
-        self._expected = (0, 0)  # the sample offset and the retunes that downstream assumes for the next frame
+        self._expected = (
+            0,
+            0,
+        )  # the sample offset and the retunes that downstream assumes for the next frame
 
     @property
     def num_dropped(self) -> int:
@@ -65,13 +72,18 @@ class vectorize(Guarded, gr.basic_block):
         for run in self._framer.runs(end, len(out)):
             first, count = run.stamp.sample_offset - start, run.num_frames
             for channel, samples in enumerate(input_items):
-                out[made : made + count, channel] = samples[first : first + count * self._frame_len].reshape(count, -1)
+                out[made : made + count, channel] = samples[first : first + count * self._frame_len].reshape(
+                    count, -1
+                )
             self._write_tags(run, self.nitems_written(0) + made)
             made += count
         while self._other_tags and self._other_tags[0][0] < self._framer.position:
             self._other_tags.popleft()
         self.consume_each(self._framer.position - start)
-        self._log.warn(self.num_breaks, f"overflows and retunes so far: {self.num_breaks}; samples dropped: {self.num_dropped}")
+        self._log.warn(
+            self.num_breaks,
+            f"overflows and retunes so far: {self.num_breaks}; samples dropped: {self.num_dropped}",
+        )
         self._pacer.pause(end - start)
         return made
 
@@ -98,4 +110,6 @@ class vectorize(Guarded, gr.basic_block):
         while self._other_tags and self._other_tags[0][0] < end:
             offset, tag = self._other_tags.popleft()
             if offset >= stamp.sample_offset:
-                self.add_item_tag(0, item + (offset - stamp.sample_offset) // self._frame_len, tag.key, tag.value, tag.srcid)
+                self.add_item_tag(
+                    0, item + (offset - stamp.sample_offset) // self._frame_len, tag.key, tag.value, tag.srcid
+                )

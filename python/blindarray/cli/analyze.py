@@ -38,13 +38,19 @@ class Output(Protocol):
 
 
 def run(options: Namespace) -> int:
-    recording = open_quietly(options.files, options.datatype, options.channels, options.rate, options.frequency, options.variable)
+    recording = open_quietly(
+        options.files, options.datatype, options.channels, options.rate, options.frequency, options.variable
+    )
     for note in recording.notes:
         tell(note)
     usual = max(min(checks.DEFAULT_FRAME_LEN, recording.num_samples), checks.MIN_FRAME_LEN)
-    _, frame_len = checks.frame_shape(recording.num_channels, usual if options.frame_len is None else options.frame_len)
+    _, frame_len = checks.frame_shape(
+        recording.num_channels, usual if options.frame_len is None else options.frame_len
+    )
     memory = DEFAULT_MEMORY if options.memory is None else options.memory
-    tracker = SourceTracker(recording.num_channels, options.num_sources, IdentifySettings(options.method), memory)
+    tracker = SourceTracker(
+        recording.num_channels, options.num_sources, IdentifySettings(options.method), memory
+    )
     batches = recording.batches(frame_len, "auto" if options.settling_time is None else options.settling_time)
     locator, outputs = _locator(options, recording), _outputs(options, recording)
 
@@ -62,9 +68,14 @@ def run(options: Namespace) -> int:
         for output in outputs if last else ():
             output.close()
     if not last:
-        raise RecordingError(recording.name, f"no unbroken stretch of it fills a frame of {frame_len} samples; lower --frame-len")
+        raise RecordingError(
+            recording.name,
+            f"no unbroken stretch of it fills a frame of {frame_len} samples; lower --frame-len",
+        )
     if interrupted.is_set():
-        tell(f"interrupted; the output covers {last.stamp.sample_offset + frame_len} of {recording.num_samples} samples")
+        tell(
+            f"interrupted; the output covers {last.stamp.sample_offset + frame_len} of {recording.num_samples} samples"
+        )
         return INTERRUPTED
     if locator and not (locator.calibration or options.matched):
         raise ValueError("no estimate was reliable enough to calibrate on")
@@ -105,9 +116,13 @@ def _locator(options: Namespace, recording: Recording) -> Locator | None:
     if not geometry:
         raise ValueError("bearings need the array: --circular, --linear or --positions")
     if not has_phases:
-        raise ValueError("bearings need the channels' phases: --calibration, --calibrate-at, --calibrate-common or --matched")
+        raise ValueError(
+            "bearings need the channels' phases: --calibration, --calibrate-at, --calibrate-common or --matched"
+        )
     geometry.in_wavelengths(recording.frequency)
-    return Locator(geometry, load_calibration(options.calibration) if options.calibration else None, options.matched)
+    return Locator(
+        geometry, load_calibration(options.calibration) if options.calibration else None, options.matched
+    )
 
 
 def _located(found: Iterator[Finding], locator: Locator, options: Namespace) -> Iterator[Finding]:

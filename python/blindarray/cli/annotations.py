@@ -24,7 +24,9 @@ class Annotations:
     def close(self) -> None:
         content = self._metadata()
         added = [_annotation(sighting, first_index(content)) for sighting in self._sightings]
-        content["annotations"] = sorted(content.get("annotations", []) + added, key=lambda a: a.get("core:sample_start", 0))
+        content["annotations"] = sorted(
+            content.get("annotations", []) + added, key=lambda a: a.get("core:sample_start", 0)
+        )
         with self._meta_path.open("x") as file:
             json.dump(content, file, indent=2)
         if pair := self._recording.sigmf_pair:
@@ -33,11 +35,22 @@ class Annotations:
     def _metadata(self) -> Fields:
         recording = self._recording
         if not recording.sigmf_pair:
-            fields = global_fields(recording.num_channels, recording.sample_rate) | {"core:metadata_only": True}
-            tunings = {0: {}} | {at: {"core:frequency": tags["rx_freq"]} for at, tags in recording.marks if "rx_freq" in tags}
-            return {"global": fields, "captures": [{"core:sample_start": at, **tuning} for at, tuning in tunings.items()]}
+            fields = global_fields(recording.num_channels, recording.sample_rate) | {
+                "core:metadata_only": True
+            }
+            tunings = {0: {}} | {
+                at: {"core:frequency": tags["rx_freq"]} for at, tags in recording.marks if "rx_freq" in tags
+            }
+            return {
+                "global": fields,
+                "captures": [{"core:sample_start": at, **tuning} for at, tuning in tunings.items()],
+            }
         content = recording.sigmf_pair[0]
-        fields = {key: value for key, value in content["global"].items() if key not in ("core:dataset", "core:collection")}
+        fields = {
+            key: value
+            for key, value in content["global"].items()
+            if key not in ("core:dataset", "core:collection")
+        }
         others = [entry for entry in fields.get("core:extensions", []) if entry != EXTENSION]
         return {"captures": [], **content, "global": fields | {"core:extensions": [*others, EXTENSION]}}
 

@@ -19,8 +19,12 @@ _CHANNELS, _FRAME_LEN, _FRAMES, _SNR_DB, _RATE = 3, 8192, 24, 15, 1e6
 
 
 def run(options: Namespace) -> int:
-    source = array_simulator(_CHANNELS, _KINDS, _SNR_DB, faults=True, sample_rate=_RATE, num_samples=_FRAMES * _FRAME_LEN)
-    frames, detector, identifier = (block(_CHANNELS, _FRAME_LEN) for block in (vectorize, improper_detector, ggf_identify))
+    source = array_simulator(
+        _CHANNELS, _KINDS, _SNR_DB, faults=True, sample_rate=_RATE, num_samples=_FRAMES * _FRAME_LEN
+    )
+    frames, detector, identifier = (
+        block(_CHANNELS, _FRAME_LEN) for block in (vectorize, improper_detector, ggf_identify)
+    )
     counts, messages, flowgraph = blocks.vector_sink_i(), blocks.message_debug(), gr.top_block()
     for channel in range(_CHANNELS):
         flowgraph.connect((source, channel), (frames, channel))
@@ -31,17 +35,30 @@ def run(options: Namespace) -> int:
     if any(block.error for block in (source, frames, detector, identifier)):
         return 1
 
-    results, scene = [from_message(messages.get_message(i)) for i in range(messages.num_messages())], source.scene
-    print(f"{len(_KINDS)} sources on {_CHANNELS} antennas at {_SNR_DB} dB, through a receiver with DC and IQ imbalance")
-    print(f"array_simulator > vectorize > improper_detector, ggf_identify: {_FRAMES} frames of {_FRAME_LEN} samples\n")
+    results, scene = (
+        [from_message(messages.get_message(i)) for i in range(messages.num_messages())],
+        source.scene,
+    )
+    print(
+        f"{len(_KINDS)} sources on {_CHANNELS} antennas at {_SNR_DB} dB, through a receiver with DC and IQ imbalance"
+    )
+    print(
+        f"array_simulator > vectorize > improper_detector, ggf_identify: {_FRAMES} frames of {_FRAME_LEN} samples\n"
+    )
     print(f"Improper sources: {_tally(counts.data())} (truth: {scene.num_improper})")
     print(f"All sources:      {_tally([result.num_sources for result in results])} (truth: {len(_KINDS)})\n")
     last = results[-1]
-    for sent, truth, estimate in zip(scene.sources, scene.mixing.T, align_columns(scene.mixing, last.mixing).T, strict=True):
-        print(f"{sent.kind:<6}{carrier_text(sent.carrier * _RATE, True):>12}  truth     {_column_text(truth)}")
+    for sent, truth, estimate in zip(
+        scene.sources, scene.mixing.T, align_columns(scene.mixing, last.mixing).T, strict=True
+    ):
+        print(
+            f"{sent.kind:<6}{carrier_text(sent.carrier * _RATE, True):>12}  truth     {_column_text(truth)}"
+        )
         print(f"{'':20}estimate  {_column_text(estimate)}")
     verdict = "reliable" if last.reliable else f"not reliable: {last.reason}"
-    print(f"\nError of the mixing matrix, up to column order and scale: {mixing_error(scene.mixing, last.mixing):.4f} ({verdict})")
+    print(
+        f"\nError of the mixing matrix, up to column order and scale: {mixing_error(scene.mixing, last.mixing):.4f} ({verdict})"
+    )
     return 0
 
 

@@ -15,7 +15,9 @@ Finding = tuple[str, str, str]  # "ok", "note" or "FAULT"; what was found; the r
 
 _PACKAGE = Path(__file__).absolute().parents[1]
 _BLOCK_FILE = "blindarray_vectorize.block.yml"
-_NEEDED = {name: name for name in ("numpy", "scipy", "threadpoolctl", "sigmf", "tqdm", "matplotlib")} | {"dateutil": "python-dateutil"}
+_NEEDED = {name: name for name in ("numpy", "scipy", "threadpoolctl", "sigmf", "tqdm", "matplotlib")} | {
+    "dateutil": "python-dateutil"
+}
 _TRY_GNURADIO = "from gnuradio import blocks, gr; import numpy; blocks.vector_source_c(numpy.ones(2, 'F')); print(gr.version())"
 _TRY_PACKAGE = "from gnuradio import blindarray; print(blindarray.__version__)"
 
@@ -50,9 +52,15 @@ def _findings() -> Iterator[Finding]:
         yield "FAULT", f"`from gnuradio import blindarray` fails in {sys.executable}", extend_path
     yield _block_files()
     if companion := shutil.which("gnuradio-companion"):
-        interpreter = Path(companion).read_text(errors="replace").partition("\n")[0].removeprefix("#!").split()
+        interpreter = (
+            Path(companion).read_text(errors="replace").partition("\n")[0].removeprefix("#!").split()
+        )
         if "python" in interpreter[-1] and not _attempt(interpreter, _TRY_PACKAGE)[0]:
-            yield "note", "gnuradio-companion starts another Python, which lacks the module", f"start it as {python} {shlex.quote(companion)}"
+            yield (
+                "note",
+                "gnuradio-companion starts another Python, which lacks the module",
+                f"start it as {python} {shlex.quote(companion)}",
+            )
     if not find_spec("PyQt5"):
         yield "note", "PyQt5 is missing; only array_display needs it", "install GNU Radio's Qt GUI"
 
@@ -66,7 +74,11 @@ def _block_files() -> Finding:
             return "ok", f"GRC finds the blocks in {found.parent}", ""
     places = (parent / place for parent in _PACKAGE.parents for place in ("grc", "share/gnuradio/grc/blocks"))
     home = next((place for place in places if (place / _BLOCK_FILE).is_file()), None)
-    remedy = f"export GRC_BLOCKS_PATH={shlex.quote(str(home))}" if home else "install gr-blindarray again: its block files are gone"
+    remedy = (
+        f"export GRC_BLOCKS_PATH={shlex.quote(str(home))}"
+        if home
+        else "install gr-blindarray again: its block files are gone"
+    )
     return "FAULT", "GRC does not find the blocks", remedy
 
 

@@ -56,6 +56,8 @@ def findings(batches: Batches, tracker: SourceTracker) -> Iterator[Finding]:
                 yield Finding(frames[index], stamp, num_improper[index], health, follower.newest[0])
 
 
-def _counted(frames: np.ndarray, stamps: list[Stamp]) -> tuple[np.ndarray, list[Stamp], ImproperCounts, list[int]]:
+def _counted(
+    frames: np.ndarray, stamps: list[Stamp]
+) -> tuple[np.ndarray, list[Stamp], ImproperCounts, list[int]]:
     counts = ImproperCounts(frames, DetectorSettings())
     return frames, stamps, counts, counts.counts.tolist()

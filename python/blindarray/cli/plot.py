@@ -31,10 +31,18 @@ class Plot:
 
     def add(self, finding: Finding) -> None:
         result, best = finding.result, self._best
-        if result.num_sources and (not best or (result.reliable, result.num_sources) >= (best.reliable, best.num_sources)):
+        if result.num_sources and (
+            not best or (result.reliable, result.num_sources) >= (best.reliable, best.num_sources)
+        ):
             self._best = result
         if not self._seen % self._stride:
-            self._kept.append((finding.stamp.sample_offset / (self._recording.sample_rate or 1), finding.num_improper, result))
+            self._kept.append(
+                (
+                    finding.stamp.sample_offset / (self._recording.sample_rate or 1),
+                    finding.num_improper,
+                    result,
+                )
+            )
         self._seen += 1
         if len(self._kept) > _MOST_FRAMES:
             self._kept, self._stride = self._kept[::2], 2 * self._stride
@@ -52,7 +60,9 @@ class Plot:
     def _draw_counts(self, axes: Axes) -> None:
         times, improper, results = zip(*self._kept, strict=True)
         marker = "." if len(times) < 50 else ""
-        axes.step(times, [r.num_sources for r in results], where="post", linewidth=3, marker=marker, label="all")
+        axes.step(
+            times, [r.num_sources for r in results], where="post", linewidth=3, marker=marker, label="all"
+        )
         axes.step(times, improper, "--", where="post", marker=marker, label="improper")
         if doubted := [(time, r.num_sources) for time, _, r in self._kept if not r.reliable]:
             axes.plot(*zip(*doubted, strict=True), "kx", markersize=4, label="not reliable")
@@ -64,11 +74,22 @@ class Plot:
         rate = self._recording.sample_rate
         tracks: dict[int, list[tuple[float, float]]] = {}
         for time, _, result in self._kept:
-            for source, carrier in zip(result.source_ids[result.improper], result.carrier_offsets[result.improper], strict=True):
+            for source, carrier in zip(
+                result.source_ids[result.improper], result.carrier_offsets[result.improper], strict=True
+            ):
                 tracks.setdefault(source, []).append((time, carrier * (rate / 1e3 if rate else 1)))
         for source, points in tracks.items():
-            axes.plot(*zip(*points, strict=True), ".", color=f"C{source % 10}", markersize=4, label=f"source {source}")
-        axes.set(xlabel="Recorded time (s)" if rate else "Sample", ylabel=f"Carrier offset ({'kHz' if rate else 'fs'})")
+            axes.plot(
+                *zip(*points, strict=True),
+                ".",
+                color=f"C{source % 10}",
+                markersize=4,
+                label=f"source {source}",
+            )
+        axes.set(
+            xlabel="Recorded time (s)" if rate else "Sample",
+            ylabel=f"Carrier offset ({'kHz' if rate else 'fs'})",
+        )
         if 0 < len(tracks) <= _MOST_LABELS:
             axes.legend(ncols=2)
 
@@ -81,7 +102,18 @@ class Plot:
         axes.figure.colorbar(image, ax=axes, label="Magnitude")
         for (channel, column), entry in np.ndenumerate(mixing if len(mixing) <= 16 else mixing[:0]):
             colour = "white" if abs(entry) > 0.6 else "black"
-            axes.text(column, channel, f"{round(np.angle(entry, deg=True))}°", ha="center", va="center", color=colour)
+            axes.text(
+                column,
+                channel,
+                f"{round(np.angle(entry, deg=True))}°",
+                ha="center",
+                va="center",
+                color=colour,
+            )
         axes.set_xticks(range(mixing.shape[1]), map(str, self._best.source_ids))
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(xlabel="Source", ylabel="Channel", title="Mixing matrix" + " (not reliable)" * (not self._best.reliable))
+        axes.set(
+            xlabel="Source",
+            ylabel="Channel",
+            title="Mixing matrix" + " (not reliable)" * (not self._best.reliable),
+        )

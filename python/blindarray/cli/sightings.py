@@ -43,7 +43,10 @@ class Sighting:
         if result.reliable or not self.num_reliable:
             self.column, self.uncertainty = result.mixing[:, index], result.uncertainty[index]
         if finding.bearings and (not finding.bearings.reasons[index] or not self.bearing_reliable):
-            self.bearing, self.bearing_reliable = finding.bearings.angles[index], not finding.bearings.reasons[index]
+            self.bearing, self.bearing_reliable = (
+                finding.bearings.angles[index],
+                not finding.bearings.reasons[index],
+            )
 
 
 class Sightings(list[Sighting]):
@@ -56,7 +59,9 @@ class Sightings(list[Sighting]):
         before, self._open = self._open, {}
         for index, source in enumerate(finding.result.source_ids.tolist()):
             if source not in before:
-                before[source] = Sighting(source, finding.stamp, finding.stamp, finding.result.mixing[:, index])
+                before[source] = Sighting(
+                    source, finding.stamp, finding.stamp, finding.result.mixing[:, index]
+                )
                 self.append(before[source])
             self._open[source] = before[source]
             before[source].extend(finding, index)

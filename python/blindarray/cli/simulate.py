@@ -15,7 +15,10 @@ _PIECE_LEN = 16384
 
 
 def run(options: Namespace) -> int:
-    channels, length = checks.channel_count(options.channels), checks.whole_number("--samples", options.samples, 1)
+    channels, length = (
+        checks.channel_count(options.channels),
+        checks.whole_number("--samples", options.samples, 1),
+    )
     rate = checks.number("--rate", options.rate, above=0)
     frequency = checks.optional_positive("--frequency", options.frequency)
     geometry = geometry_of(options, channels)

@@ -41,4 +41,6 @@ class SourceFiles:
     def close(self) -> None:
         for source, writer in self._writers.items():
             sinr = decibels(writer.num_samples / self._error_energy[source])
-            tell(f"{writer.meta_path}: estimated SINR {sinr:.0f} dB{'; it could not be separated' * bool(sinr < _POOR_SINR_DB)}")
+            tell(
+                f"{writer.meta_path}: estimated SINR {sinr:.0f} dB{'; it could not be separated' * bool(sinr < _POOR_SINR_DB)}"
+            )

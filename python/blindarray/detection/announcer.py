@@ -25,8 +25,16 @@ class Announcer:
         """The result of the next frame, which is frame `index` of `counts`, if it should be announced."""
         symptoms = counts.symptoms[index]
         self._until_health -= 1
-        if self._until_health <= 0 or symptoms != self._symptoms or (self._announced and self._faults != self._announced[1]):
-            self._faults, self._until_health, self._symptoms = counts.health(index).describe(), _HEALTH_EVERY, symptoms
+        if (
+            self._until_health <= 0
+            or symptoms != self._symptoms
+            or (self._announced and self._faults != self._announced[1])
+        ):
+            self._faults, self._until_health, self._symptoms = (
+                counts.health(index).describe(),
+                _HEALTH_EVERY,
+                symptoms,
+            )
         state = (counts.counts.item(index), self._faults, num_retunes)
         self._candidate, self._streak = state, self._streak + 1 if state == self._candidate else 1
         if state == self._announced or (self._announced and self._streak < self._hold):

@@ -49,6 +49,8 @@ def _piled_at_peak(planes: np.ndarray) -> np.ndarray:
     """
     size = np.abs(planes)
     peak = size.max(axis=1, keepdims=True)
-    at_peak, near = (np.array([np.count_nonzero(row) for row in size >= share * peak]) for share in (0.9999, 0.96))
+    at_peak, near = (
+        np.array([np.count_nonzero(row) for row in size >= share * peak]) for share in (0.9999, 0.96)
+    )
     near_peak = near - at_peak
     return (at_peak >= max(4, planes.shape[1] / 500)) & (at_peak > near_peak) & (near_peak > 0)

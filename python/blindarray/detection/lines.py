@@ -83,7 +83,9 @@ def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
             lines[alive[i]].shadow = axis[i]
 
         # Project the source out of both sides; what is left may hold another one.
-        alive, near, axis, beam, own, last_circularity = (a[passed] for a in (alive, near, axis, beam, own, circularity))
+        alive, near, axis, beam, own, last_circularity = (
+            a[passed] for a in (alive, near, axis, beam, own, circularity)
+        )
         half = axis[:, :, None, None] * (beam + 0.5 * axis[:, :, None] * own[:, None, :])[:, None]
         near -= half + half.swapaxes(1, 2)
 
@@ -125,10 +127,14 @@ def _test(
     floor = (around_power.sum(axis=1) - line_power) / (around.shape[1] - 1)
     possible = _strength(line_power, samples - dims) > limits.strength
     passed = possible & (line_power > limits.contrast * floor)
-    over_most_bins = (0.5 * limits.strength * around_power < line_power[:, None]).sum(axis=1) > around.shape[1] // 2
+    over_most_bins = (0.5 * limits.strength * around_power < line_power[:, None]).sum(axis=1) > around.shape[
+        1
+    ] // 2
     doubtful, sure = np.flatnonzero(possible & ~passed & over_most_bins), np.flatnonzero(passed)
     # A faint line from the column of a far stronger one is its sideband, and would add nothing.
-    faint, strong = np.nonzero((frame[doubtful, None] == frame[sure]) & (4 * line_power[doubtful, None] < line_power[sure]))
+    faint, strong = np.nonzero(
+        (frame[doubtful, None] == frame[sure]) & (4 * line_power[doubtful, None] < line_power[sure])
+    )
     is_sideband = power((axis[doubtful[faint]].conj() * axis[sure[strong]]).sum(axis=1)) > 0.9
     for i in np.delete(doubtful, faint[is_sideband]):
         beam = axis[i].conj().astype(np.complex64) @ y[frame[i]]
@@ -193,5 +199,7 @@ def _product_index(dims: int) -> np.ndarray:
 def _line_shapes(samples: int, width: int) -> np.ndarray:
     """How a steady line at each of `_OFFSETS` spreads over the bins, with unit norm: (bins, offsets)."""
     distance = _OFFSETS - (np.arange(width) - width // 2)[:, None]
-    shapes = np.exp(1j * np.pi * distance * (1 - 1 / samples)) * np.sinc(distance) / np.sinc(distance / samples)
+    shapes = (
+        np.exp(1j * np.pi * distance * (1 - 1 / samples)) * np.sinc(distance) / np.sinc(distance / samples)
+    )
     return (shapes / np.linalg.norm(shapes, axis=0)).astype(np.complex64)

@@ -46,7 +46,9 @@ def line_thresholds(
     # A measured variance is a Gamma variable, independent of the line: average the tail over it.
     shape = window - 1
     ratio = np.geomspace(1e-3, 4, 400)
-    weight = np.exp(shape * np.log(shape * ratio) - shape * ratio - gammaln(shape)) * np.log(ratio[1] / ratio[0])
+    weight = np.exp(shape * np.log(shape * ratio) - shape * ratio - gammaln(shape)) * np.log(
+        ratio[1] / ratio[0]
+    )
     contrasts = strength * np.geomspace(1, 100, 250)
     chances = np.interp(np.outer(contrasts, ratio), _STRENGTHS, tail) @ weight
     return Thresholds(strength, contrasts[min(np.searchsorted(-chances, -chance), len(contrasts) - 1)])

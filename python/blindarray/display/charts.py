@@ -42,14 +42,20 @@ class CountChart(_Chart):
     def _draw(self, painter: QtGui.QPainter) -> None:
         history, steps = self._state.history, self._state.steps()
         spans = {
-            name: [(min(age, history), until, max(n, 0)) for (age, n), (until, _) in zip(s, [*s[1:], (0, 0)], strict=False) if until < history]
+            name: [
+                (min(age, history), until, max(n, 0))
+                for (age, n), (until, _) in zip(s, [*s[1:], (0, 0)], strict=False)
+                if until < history
+            ]
             for name, s in steps.items()
         }
         top = max([3, *(count for shown in spans.values() for _, _, count in shown)]) + 1
         area = QtCore.QRectF(self.rect()).adjusted(30, 26, -24, -24)
 
         def point(age: float, count: float) -> QtCore.QPointF:
-            return QtCore.QPointF(area.right() - area.width() * age / history, area.bottom() - area.height() * count / top)
+            return QtCore.QPointF(
+                area.right() - area.width() * age / history, area.bottom() - area.height() * count / top
+            )
 
         for count in range(0, top + 1, 1 + top // 8):
             painter.setPen(self._grid_pen())
@@ -57,11 +63,17 @@ class CountChart(_Chart):
             self._label(painter, point(history, count) - QtCore.QPointF(15, 0), str(count))
         for age, text in ((history, f"-{history:g} s"), (0, "now")):
             self._label(painter, point(age, 0) + QtCore.QPointF(0, 13), text)
-        for place, (name, width, style) in enumerate((("all", 4, QtCore.Qt.SolidLine), ("improper", 2, QtCore.Qt.DashLine))):
+        for place, (name, width, style) in enumerate(
+            (("all", 4, QtCore.Qt.SolidLine), ("improper", 2, QtCore.Qt.DashLine))
+        ):
             colour = source_colour(place)
             painter.setPen(QtGui.QPen(colour, width, style))
-            painter.drawPolyline(QtGui.QPolygonF([point(at, n) for age, until, n in spans[name] for at in (age, until)]))
-            self._label(painter, QtCore.QPointF(area.left() + 45 + 130 * place, 12), f"{name} sources", colour)
+            painter.drawPolyline(
+                QtGui.QPolygonF([point(at, n) for age, until, n in spans[name] for at in (age, until)])
+            )
+            self._label(
+                painter, QtCore.QPointF(area.left() + 45 + 130 * place, 12), f"{name} sources", colour
+            )
 
 
 class Compass(_Chart):
@@ -71,7 +83,9 @@ class Compass(_Chart):
         centre, radius = QtCore.QRectF(self.rect()).center(), min(self.width(), self.height()) / 2 - 38
 
         def point(angle: float, reach: float) -> QtCore.QPointF:
-            return centre + reach * QtCore.QPointF(math.cos(math.radians(angle)), -math.sin(math.radians(angle)))
+            return centre + reach * QtCore.QPointF(
+                math.cos(math.radians(angle)), -math.sin(math.radians(angle))
+            )
 
         painter.setPen(self._grid_pen())
         painter.drawEllipse(centre, radius, radius)
@@ -85,6 +99,8 @@ class Compass(_Chart):
             painter.setPen(QtGui.QPen(colour, 1.5, QtCore.Qt.DotLine))
             for angle in needle.alternatives:
                 painter.drawLine(centre, point(angle, 0.8 * radius))
-            painter.setPen(QtGui.QPen(colour, 3, QtCore.Qt.SolidLine if needle.reliable else QtCore.Qt.DashLine))
+            painter.setPen(
+                QtGui.QPen(colour, 3, QtCore.Qt.SolidLine if needle.reliable else QtCore.Qt.DashLine)
+            )
             painter.drawLine(centre, point(needle.angle, 0.8 * radius))
             self._label(painter, point(needle.angle, 0.8 * radius + 9), str(needle.source_id), colour)

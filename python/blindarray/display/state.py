@@ -47,7 +47,9 @@ class DisplayState:
 
     def __init__(self, history: float) -> None:
         self.history, self.view = history, View()
-        self._steps: dict[str, deque[tuple[float, int]]] = {n: deque(maxlen=_MOST_STEPS) for n in ("all", "improper")}
+        self._steps: dict[str, deque[tuple[float, int]]] = {
+            n: deque(maxlen=_MOST_STEPS) for n in ("all", "improper")
+        }
         self._lock = threading.Lock()
 
     def steps(self) -> dict[str, list[tuple[float, int]]]:
@@ -68,7 +70,9 @@ class DisplayState:
 
     def _from_mixing(self, fields: Fields) -> Fields:
         self._step("all", int(fields["num_sources"]))
-        sources = zip(*(fields[key] for key in ("source_ids", "carrier_offsets", "powers", "uncertainty")), strict=True)
+        sources = zip(
+            *(fields[key] for key in ("source_ids", "carrier_offsets", "powers", "uncertainty")), strict=True
+        )
         rows = tuple(
             (
                 str(source),
@@ -82,13 +86,22 @@ class DisplayState:
         return {"rows": rows, "mixing_doubt": str(fields["reason"])}
 
     def _from_bearings(self, fields: Fields) -> Fields:
-        sources = zip(*(fields[key] for key in ("source_ids", "bearings", "alternatives", "bearing_reliable")), strict=True)
-        needles = tuple(Needle(int(i), float(a), tuple(map(float, others)), bool(ok)) for i, a, others, ok in sources if np.isfinite(a))
+        sources = zip(
+            *(fields[key] for key in ("source_ids", "bearings", "alternatives", "bearing_reliable")),
+            strict=True,
+        )
+        needles = tuple(
+            Needle(int(i), float(a), tuple(map(float, others)), bool(ok))
+            for i, a, others, ok in sources
+            if np.isfinite(a)
+        )
         return {"needles": needles, "bearing_doubt": str(next(filter(None, fields["bearing_reasons"]), ""))}
 
     def _from_separation(self, fields: Fields) -> Fields:
         ports = enumerate(zip(fields["source_ids"], fields["sinr_db"], strict=True))
-        return {"outputs": tuple((int(source), f"{port} (SINR {sinr:.0f} dB)") for port, (source, sinr) in ports)}
+        return {
+            "outputs": tuple((int(source), f"{port} (SINR {sinr:.0f} dB)") for port, (source, sinr) in ports)
+        }
 
     def _step(self, name: str, count: int) -> None:
         with self._lock:

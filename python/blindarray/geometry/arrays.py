@@ -25,7 +25,9 @@ class Geometry:
 
     def __post_init__(self) -> None:
         frequency = checks.optional_positive("frequency", self.frequency)
-        unit = checks.one_of("unit", self.unit or ("metres" if frequency else "wavelengths"), ("metres", "wavelengths"))
+        unit = checks.one_of(
+            "unit", self.unit or ("metres" if frequency else "wavelengths"), ("metres", "wavelengths")
+        )
         try:
             positions = np.array(self.positions, float)
         except (TypeError, ValueError):
@@ -44,7 +46,9 @@ class Geometry:
         frequency = self.frequency or stream_frequency
         if self.unit == "metres" and not frequency:
             raise ValueError("positions in metres need a frequency, and none was given or tagged")
-        positions = self.positions * (frequency / SPEED_OF_LIGHT if frequency and self.unit == "metres" else 1)
+        positions = self.positions * (
+            frequency / SPEED_OF_LIGHT if frequency and self.unit == "metres" else 1
+        )
         if np.ptp(positions, axis=0).max() > MAX_APERTURE:
             raise ValueError(f"positions span more than {MAX_APERTURE} wavelengths; is the unit right?")
         return positions
@@ -60,13 +64,17 @@ def as_geometry(geometry: Any) -> Geometry:
     return geometry if isinstance(geometry, Geometry) else Geometry(geometry)
 
 
-def linear_array(num_channels: int, spacing: float, frequency: float | None = None, unit: str | None = None) -> Geometry:
+def linear_array(
+    num_channels: int, spacing: float, frequency: float | None = None, unit: str | None = None
+) -> Geometry:
     """Antennas along the x axis, channel 0 at the origin. Broadside is 90°."""
     steps = np.arange(checks.channel_count(num_channels))
     return Geometry(checks.number("spacing", spacing, above=0) * steps, frequency, unit)
 
 
-def circular_array(num_channels: int, radius: float, frequency: float | None = None, unit: str | None = None) -> Geometry:
+def circular_array(
+    num_channels: int, radius: float, frequency: float | None = None, unit: str | None = None
+) -> Geometry:
     """Antennas evenly around a circle, anticlockwise, channel 0 at 0°."""
     turns = 2 * np.pi * np.arange(checks.channel_count(num_channels)) / num_channels
     radius = checks.number("radius", radius, above=0)

@@ -66,7 +66,9 @@ class Bands:
         data = maps @ self.covariances @ hermitian(maps) - noise
         scale = variance[:, None, None] ** -0.5
         # The noise's level is free in each band, up to the band's own.
-        return Slices(data * scale, maps, noise * scale / np.sqrt(noise_share)[:, None, None], np.zeros(len(data), bool))
+        return Slices(
+            data * scale, maps, noise * scale / np.sqrt(noise_share)[:, None, None], np.zeros(len(data), bool)
+        )
 
     def _loaded(self) -> np.ndarray:
         channel_power = np.einsum("kii->ki", self.covariances).real @ (1 / self.sensor_noise.diagonal())
@@ -80,7 +82,9 @@ def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray, vectors: np.ndarray
     count = min(_MAX_BANDS, 2 ** max(0, int(np.log2(samples / max(24, 5 * axes)))))
     width = samples // count
     window, efficiency = _window(samples)
-    spectrum = scipy.fft.fft(y * window, overwrite_x=True)[..., : count * width].reshape(frames, axes, count, width)
+    spectrum = scipy.fft.fft(y * window, overwrite_x=True)[..., : count * width].reshape(
+        frames, axes, count, width
+    )
     width *= frames
     pieces = np.ascontiguousarray(spectrum.transpose(2, 1, 0, 3)).reshape(count, axes, width)
     scales = np.sqrt(eigenvalues / eigenvalues[0])
@@ -152,7 +156,9 @@ def inverse_root(matrices: np.ndarray, degree: int) -> np.ndarray:
     return vectors * values[..., None, :] ** (-1 / degree) @ hermitian(vectors)
 
 
-def _noise_floor(covariances: np.ndarray, levels: np.ndarray, bins: np.ndarray, scales: np.ndarray) -> NoiseFloor:
+def _noise_floor(
+    covariances: np.ndarray, levels: np.ndarray, bins: np.ndarray, scales: np.ndarray
+) -> NoiseFloor:
     """The quietest bands' covariance, less the axes that stand far above a flat floor at the antennas.
 
     Those are sources that fill the band. Any other shape may be the noise's own colour, and stays.
@@ -173,7 +179,9 @@ def _noise_floor(covariances: np.ndarray, levels: np.ndarray, bins: np.ndarray, 
 def _correlation(noise: NoiseFloor, to_antennas: np.ndarray) -> float:
     """The spread that `noise` keeps once the channels are scaled to equal power: 1 if they are independent."""
     root = to_antennas @ np.linalg.cholesky(noise.covariance)
-    strengths = np.linalg.svd(root / np.sqrt(power(root).sum(axis=1, keepdims=True) + 1e-30), compute_uv=False)
+    strengths = np.linalg.svd(
+        root / np.sqrt(power(root).sum(axis=1, keepdims=True) + 1e-30), compute_uv=False
+    )
     return float(strengths[0] / strengths[-1]) ** 2
 
 

@@ -16,7 +16,7 @@ from .evidence import Evidence, Whitened, gather, useful_axes, whiten
 from .ggf import ggf_slices, processing_points
 from .likelihood import refine_by_likelihood
 from .multipath import allow_for_multipath
-from .order import chance_gain, choose_count, count_fault, misfit, most_sources, polished
+from .order import chance_gain, choose_count, count_fault, polished
 from .result import Identification, standard_columns
 from .search import restarts, with_count
 from .solver import Fit, evaluate, refine
@@ -44,7 +44,9 @@ class IdentifySettings:
         object.__setattr__(self, "seed", checks.whole_number("seed", self.seed, 0))
         object.__setattr__(self, "num_points", checks.whole_number("num_points", self.num_points, 2, 10_000))
         if self.core_rank is not None:
-            object.__setattr__(self, "core_rank", checks.whole_number("core_rank", self.core_rank, 1, self.num_points))
+            object.__setattr__(
+                self, "core_rank", checks.whole_number("core_rank", self.core_rank, 1, self.num_points)
+            )
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,9 @@ def frame_evidence(counts: ImproperCounts, index: int, num_sources: int | None) 
     return gather(counts.balanced, index, search, axes)
 
 
-def auto_estimate(counts: ImproperCounts, index: int, weighed: Weighed, *, thorough: bool = True) -> Identification:
+def auto_estimate(
+    counts: ImproperCounts, index: int, weighed: Weighed, *, thorough: bool = True
+) -> Identification:
     """Polish the fit, refine it by likelihood if `thorough` and that can help, and judge it."""
     evidence, frame = weighed.evidence, weighed.evidence.frame
     fit = polished(weighed.fit, 2 if thorough else 1)
@@ -97,7 +101,9 @@ def auto_estimate(counts: ImproperCounts, index: int, weighed: Weighed, *, thoro
         # The likelihood takes the noise as part of the sources, which biases it by about the noise's share.
         bias = max(_WORTH_REFINING[0], noise / frame.values[min(sources, axes) - 1] / 2)
         if bias < np.sqrt(np.mean(uncertainty**2)) < _WORTH_REFINING[1] and not _look_gaussian(weighed.fit):
-            columns, information = refine_by_likelihood(frame.y, columns, powers, information, evidence.bands.oversampling)
+            columns, information = refine_by_likelihood(
+                frame.y, columns, powers, information, evidence.bands.oversampling
+            )
             uncertainty = np.hypot(verdict.column_uncertainty(information, columns, frame.to_antennas), bias)
 
     alike = _look_gaussian(weighed.fit) and frame.y.shape[1] >= 2048
@@ -106,10 +112,14 @@ def auto_estimate(counts: ImproperCounts, index: int, weighed: Weighed, *, thoro
     if evidence.line_columns.size:
         line, column = linear_sum_assignment(power(hermitian(evidence.line_columns) @ columns), maximize=True)
         carriers[column] = carrier_offsets(counts.balanced, index, counts.searches[index])[line]
-    return _result(frame, columns, powers, uncertainty, carriers, fit, weighed.count_fault, if_imprecise, "auto")
+    return _result(
+        frame, columns, powers, uncertainty, carriers, fit, weighed.count_fault, if_imprecise, "auto"
+    )
 
 
-def ggf_estimate(balanced: Balanced, index: int, num_sources: int, settings: IdentifySettings) -> Identification:
+def ggf_estimate(
+    balanced: Balanced, index: int, num_sources: int, settings: IdentifySettings
+) -> Identification:
     """The paper's methods: the CP decomposition of the Hessian tensor, or of its Tucker core."""
     rng, moments = np.random.default_rng(settings.seed), balanced.moments
     frame = whiten(balanced, index, min(num_sources, moments.rank[index], moments.num_samples // 3))
@@ -127,7 +137,9 @@ def ggf_estimate(balanced: Balanced, index: int, num_sources: int, settings: Ide
     powers, _ = source_powers(fit.columns, np.diag(1 / frame.values))
     if_imprecise = f"{verdict.TOO_FEW_SAMPLES}, or the sources are Gaussian, or the count is wrong"
     carriers = np.full(num_sources, np.nan)
-    return _result(frame, fit.columns, powers, uncertainty, carriers, fit, fault, if_imprecise, settings.method)
+    return _result(
+        frame, fit.columns, powers, uncertainty, carriers, fit, fault, if_imprecise, settings.method
+    )
 
 
 def _look_gaussian(fit: Fit) -> bool:
@@ -155,5 +167,13 @@ def _result(
     uncertainty = np.minimum(np.hypot(uncertainty, leakage), 1)
     reason = verdict.reason(mixing, uncertainty, fault, if_imprecise)
     return Identification(
-        mixing, fit.residual, not reason, reason, uncertainty, powers, carriers, np.arange(len(powers)), method
+        mixing,
+        fit.residual,
+        not reason,
+        reason,
+        uncertainty,
+        powers,
+        carriers,
+        np.arange(len(powers)),
+        method,
     )

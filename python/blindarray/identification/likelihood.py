@@ -86,7 +86,10 @@ def _evaluate(y: np.ndarray, mixing: np.ndarray, laws: np.ndarray) -> _Point:
     _, strengths, right = np.linalg.svd(mixing)
     inverse = np.linalg.pinv(mixing).astype(np.complex64)
     seen = inverse @ y  # (sources, samples)
-    unseen, hidden = right[-1].conj().astype(np.complex64), _HIDDEN_VALUES if sources > axes else np.zeros(1, "F")
+    unseen, hidden = (
+        right[-1].conj().astype(np.complex64),
+        _HIDDEN_VALUES if sources > axes else np.zeros(1, "F"),
+    )
 
     # |seen + unseen * hidden|², as (sources, hidden, samples)
     cross = 2 * seen * unseen.conj()[:, None]
@@ -115,12 +118,16 @@ def _evaluate(y: np.ndarray, mixing: np.ndarray, laws: np.ndarray) -> _Point:
 
     # The score of the matrix is -2 A⁺ᴴ (I + E[ψ sᴴ]) with ψ = slope * s; s is linear in the hidden value.
     slope = (fall[:, None, None] + ring[:, None, None] / 2 / size) * posterior
-    m0, m1_real, m1_imag, m2 = (np.stack([np.ones(len(hidden), "f"), hidden.real, hidden.imag, power(hidden)]) @ slope).swapaxes(0, 1)
+    m0, m1_real, m1_imag, m2 = (
+        np.stack([np.ones(len(hidden), "f"), hidden.real, hidden.imag, power(hidden)]) @ slope
+    ).swapaxes(0, 1)
     m1 = m1_real + 1j * m1_imag
     left = hermitian(inverse)
     along_seen = left @ (m0 * seen + m1 * unseen[:, None])  # (axes, samples)
     along_unseen = left @ (m1.conj() * seen + m2 * unseen[:, None])
-    score = -2 * (seen.conj()[:, None] * along_seen + unseen.conj()[:, None, None] * along_unseen + left.T[..., None])
+    score = -2 * (
+        seen.conj()[:, None] * along_seen + unseen.conj()[:, None, None] * along_unseen + left.T[..., None]
+    )
     if sources < axes:  # only turns within the columns' span are seen
         score = np.einsum("ij,pjn->pin", (mixing @ inverse).astype(np.complex64), score)
     scores = np.concatenate([part.reshape(-1, samples) for part in (score.real, score.imag, law_scores)])

@@ -18,7 +18,9 @@ _INDEPENDENT = 0.05  # of the columns' largest singular value
 _HARMLESS_CHANGE = 0.1  # of a column, across its source's band
 
 
-def allow_for_multipath(fit: Fit, larger: Fit, fault: str, evidence: Evidence, counted: bool) -> tuple[Fit, str]:
+def allow_for_multipath(
+    fit: Fit, larger: Fit, fault: str, evidence: Evidence, counted: bool
+) -> tuple[Fit, str]:
     """`fit` and its count's `fault`, reconsidered. `larger` has one more column; only `counted` columns may go."""
     is_uneven = _is_uneven(fit, evidence)
     if not counted:
@@ -26,7 +28,9 @@ def allow_for_multipath(fit: Fit, larger: Fit, fault: str, evidence: Evidence, c
             is_uneven, fault = True, "" if fit.num_sources >= evidence.line_columns.shape[1] else fault
         return fit, fault or verdict.MULTIPATH * (is_uneven and _is_harmful(fit, evidence))
     if is_uneven and not fit.num_sources:  # no one column suits a source with strong echoes
-        return refine(evaluate(fit.families, np.eye(len(fit.columns), 1, dtype=complex)), 3e-2, 6), verdict.MULTIPATH
+        return refine(
+            evaluate(fit.families, np.eye(len(fit.columns), 1, dtype=complex)), 3e-2, 6
+        ), verdict.MULTIPATH
     fewer = _merged(fit, evidence, verdict.MAX_COSINE if is_uneven else SAME_COLUMN_COSINE)
     if not is_uneven and fewer is fit:
         return fit, fault
@@ -55,13 +59,17 @@ def _is_harmful(fit: Fit, evidence: Evidence) -> bool:
     """Whether, at the antennas, the bands are far from what the columns give with powers that are not negative."""
     bands, scales = evidence.bands, np.sqrt(evidence.frame.values / evidence.frame.values[0])
     columns = unit_columns(scales[:, None] * fit.columns)
-    terms = np.concatenate([np.einsum("ip,jp->pij", columns, columns.conj()), [bands.noise * np.outer(scales, scales)]])
+    terms = np.concatenate(
+        [np.einsum("ip,jp->pij", columns, columns.conj()), [bands.noise * np.outer(scales, scales)]]
+    )
     covariances = bands.covariances * bands.levels[:, None, None] * np.outer(scales, scales)
     design, targets = (np.ascontiguousarray(m).reshape(len(m), -1).view(float) for m in (terms, covariances))
     residues = np.array([nonnegative_fit(design.T, target) @ design - target for target in targets])
     energy = (targets**2).sum(axis=1)
     chance = (np.einsum("kii->k", covariances).real ** 2 - energy) / bands.bins
-    return bool(bands.bins @ ((residues**2).sum(axis=1) - chance) > 2 * _HARMLESS_CHANGE**2 * (bands.bins @ energy))
+    return bool(
+        bands.bins @ ((residues**2).sum(axis=1) - chance) > 2 * _HARMLESS_CHANGE**2 * (bands.bins @ energy)
+    )
 
 
 def _merged(fit: Fit, evidence: Evidence, max_cosine: float) -> Fit:

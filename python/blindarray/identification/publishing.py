@@ -22,7 +22,9 @@ class Follower:
     def set_interval(self, interval: int) -> None:
         self._interval = checks.whole_number("publish_interval", interval, 1)
 
-    def advance(self, counts: ImproperCounts, index: int, stamp: Stamp, given_count: int | None = None) -> Estimate | None:
+    def advance(
+        self, counts: ImproperCounts, index: int, stamp: Stamp, given_count: int | None = None
+    ) -> Estimate | None:
         """Take in frame `index` of `counts`, and return its estimate if that is due."""
         if self.newest and stamp.num_retunes != self.newest[1].num_retunes:
             self.tracker.reset()

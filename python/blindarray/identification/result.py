@@ -53,7 +53,9 @@ class Identification:
     def select(self, sources: Any) -> "Identification":
         """The same estimate with only `sources`, in that order."""
         arrays = {f.name: getattr(self, f.name) for f in fields(self)}
-        return replace(self, **{name: a[..., sources] for name, a in arrays.items() if isinstance(a, np.ndarray)})
+        return replace(
+            self, **{name: a[..., sources] for name, a in arrays.items() if isinstance(a, np.ndarray)}
+        )
 
 
 def no_sources(num_channels: int, method: str, reason: str = "") -> Identification:

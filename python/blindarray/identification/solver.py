@@ -53,7 +53,8 @@ class FamilyFit:
         """How far the cost would fall if each of `candidates` (axes, candidates) were added."""
         new = self.slices.lifted(candidates)
         shared = np.concatenate(
-            [power(hermitian(self.lifted) @ new), _column_dots(new, self.slices.nuisance @ new)[:, None]], axis=1
+            [power(hermitian(self.lifted) @ new), _column_dots(new, self.slices.nuisance @ new)[:, None]],
+            axis=1,
         )
         own = 1 + 1 / self.slices.free_prior - (shared * (self.inverse_gram @ shared)).sum(axis=1)
         gains = _column_dots(new, self.residual @ new) ** 2 / np.maximum(own, 1e-12)
@@ -76,7 +77,9 @@ class FamilyFit:
         direct = 2 * np.einsum("knqj,knq->nqj", pairs, overlap).reshape(n, n)
         onto = flat_h @ self.lifted
         split = onto.reshape(count, sources, axes, sources)
-        mirrored = 2 * (split.transpose(1, 3, 2, 0) @ split.transpose(3, 1, 0, 2)).swapaxes(1, 2).reshape(n, n)
+        mirrored = 2 * (split.transpose(1, 3, 2, 0) @ split.transpose(3, 1, 0, 2)).swapaxes(1, 2).reshape(
+            n, n
+        )
         hessian = np.empty((2 * n, 2 * n))
         hessian[:n, :n], hessian[:n, n:] = (direct + mirrored).real, (mirrored - direct).imag
         hessian[n:, :n], hessian[n:, n:] = (direct + mirrored).imag, (direct - mirrored).real
@@ -111,12 +114,16 @@ class Fit:
     @property
     def freedom(self) -> float:
         """The degrees of freedom left in the residual."""
-        return max(sum(part.freedom.sum() for part in self.parts) - 2 * (self.columns.size - self.num_sources), 1)
+        return max(
+            sum(part.freedom.sum() for part in self.parts) - 2 * (self.columns.size - self.num_sources), 1
+        )
 
     @property
     def residual(self) -> float:
         """The norm of what the columns leave unexplained, relative to that of the evidence."""
-        return float(np.sqrt(max(self.cost, 0) / (sum(part.slices.energy.sum() for part in self.parts) + 1e-300)))
+        return float(
+            np.sqrt(max(self.cost, 0) / (sum(part.slices.energy.sum() for part in self.parts) + 1e-300))
+        )
 
     @property
     def worth(self) -> np.ndarray:

@@ -24,16 +24,22 @@ _SAME_LINE = 0.8  # the squared cosine between a line's whitened column and its 
 class SteadyStretch:
     """The frames that follow frame `index` of `counts`, which gave `evidence` and `result`, while they resemble it."""
 
-    def __init__(self, counts: ImproperCounts, index: int, evidence: Evidence, result: Identification, most_frames: int) -> None:
+    def __init__(
+        self, counts: ImproperCounts, index: int, evidence: Evidence, result: Identification, most_frames: int
+    ) -> None:
         self.result, self._evidence = result, evidence
         balanced, (channels, sources) = counts.balanced, result.mixing.shape
         rank, samples = int(balanced.moments.rank[index]), balanced.moments.num_samples
-        self._room = min(most_frames, _MOST_FRAMES if sources < rank else _MOST_FRAMES_CROWDED, _MOST_SAMPLES // samples)
+        self._room = min(
+            most_frames, _MOST_FRAMES if sources < rank else _MOST_FRAMES_CROWDED, _MOST_SAMPLES // samples
+        )
         self._symptoms = counts.symptoms[index]
         self._whitener = hermitian(balanced.vectors[index, :, :rank] / np.sqrt(balanced.values[index, :rank]))
         self._spread = self._whitener @ result.mixing * np.sqrt(result.powers * channels)  # (rank, sources)
         self._columns = evidence.frame.from_antennas(result.mixing)
-        self._tolerance = min(2.5 * np.sqrt((2.5 * rank + min(sources, rank) * evidence.bands.oversampling) / samples), 1)
+        self._tolerance = min(
+            2.5 * np.sqrt((2.5 * rank + min(sources, rank) * evidence.bands.oversampling) / samples), 1
+        )
         overlap = power(hermitian(self._spread) @ self._spread)
         self._to_powers = np.linalg.inv(overlap + self._tolerance**2 * np.eye(sources))
         self._frames: list[np.ndarray] = []
@@ -83,7 +89,9 @@ class SteadyStretch:
         across = self._covariance @ hermitian(frame.whitener)
         to_antennas = across @ np.linalg.inv(frame.whitener @ across)
         uncertainty = verdict.column_uncertainty(fit.normal_equations[0], fit.columns, to_antennas)
-        leakage = verdict.leakage(frame.floor_power(fit.num_sources), self.result.powers * len(across), y[:, 0].size)
+        leakage = verdict.leakage(
+            frame.floor_power(fit.num_sources), self.result.powers * len(across), y[:, 0].size
+        )
         return unit_columns(to_antennas @ fit.columns), np.minimum(np.hypot(uncertainty, leakage), 1)
 
     def _powers(self, covariance: np.ndarray) -> np.ndarray | None:

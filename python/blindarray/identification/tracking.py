@@ -84,7 +84,9 @@ class SourceTracker:
     def set_num_sources(self, num_sources: Any) -> None:
         """A whole number, or ``None`` or ``"auto"`` to count them."""
         counted = num_sources is None or (isinstance(num_sources, str) and num_sources == "auto")
-        self._count = None if counted else checks.whole_number("num_sources", num_sources, 0, checks.MAX_SOURCES)
+        self._count = (
+            None if counted else checks.whole_number("num_sources", num_sources, 0, checks.MAX_SOURCES)
+        )
 
     def set_memory(self, memory: float) -> None:
         """In frames; 1 keeps nothing but the ids."""
@@ -98,14 +100,20 @@ class SourceTracker:
         self._last_fault = ""
         self._until_recount = 0
         self._stretch: SteadyStretch | None = None
-        self._state: tuple[int | None, str, list[int]] = (None, "", [])  # the count given, the reason and the ids
+        self._state: tuple[int | None, str, list[int]] = (
+            None,
+            "",
+            [],
+        )  # the count given, the reason and the ids
         self._steady_for = 0  # frames
 
     def update(self, frame: np.ndarray) -> Identification:
         """The estimate after one more complex64 `frame`, (channels, samples)."""
         return next(self.updates(frame[None]))
 
-    def updates(self, frames: np.ndarray, given_counts: Sequence[int] | None = None) -> Iterator[Identification]:
+    def updates(
+        self, frames: np.ndarray, given_counts: Sequence[int] | None = None
+    ) -> Iterator[Identification]:
         """The estimate after each of `frames`. `given_counts` overrides the number of sources, frame by frame."""
         counts = ImproperCounts(frames, DetectorSettings())
         for index in range(len(frames)):
@@ -135,7 +143,10 @@ class SourceTracker:
         stretch, self._stretch = self._stretch, None
         if not stretch:
             return
-        self._steady_for, self._until_recount = self._steady_for + len(stretch), self._until_recount - len(stretch)
+        self._steady_for, self._until_recount = (
+            self._steady_for + len(stretch),
+            self._until_recount - len(stretch),
+        )
         if stretch.result.num_sources:
             columns, uncertainty = stretch.columns()
             present = [track for track in self._tracks if not track.missed]
@@ -145,7 +156,9 @@ class SourceTracker:
         for track in self._tracks:
             track.missed += len(stretch) * bool(track.missed)
 
-    def _estimate(self, counts: ImproperCounts, index: int, count: int | None) -> tuple[Identification, Evidence | None]:
+    def _estimate(
+        self, counts: ImproperCounts, index: int, count: int | None
+    ) -> tuple[Identification, Evidence | None]:
         """One frame's own estimate, with its evidence if later frames can be pooled with it."""
         method = self.settings.method
         if not counts.usable[index] or (count is not None and count < 0):
@@ -168,7 +181,9 @@ class SourceTracker:
         self._until_recount -= 1
         start = None
         if self._last_columns is not None:
-            fit = refine(evaluate(evidence.families, evidence.frame.from_antennas(self._last_columns)), 3e-2, 4)
+            fit = refine(
+                evaluate(evidence.families, evidence.frame.from_antennas(self._last_columns)), 3e-2, 4
+            )
             start, noise = fit.columns, misfit(fit)
             unchanged = (
                 self._until_recount > 0
@@ -199,12 +214,17 @@ class SourceTracker:
                 self._next_id += 1
             else:
                 known.absorb(column, uncertainty, self._memory)
-            known.power, known.lines_missed = frame.powers[source], 0 if frame.improper[source] else known.lines_missed + 1
+            known.power, known.lines_missed = (
+                frame.powers[source],
+                0 if frame.improper[source] else known.lines_missed + 1,
+            )
             if not 0 < known.lines_missed <= min(_MISSED_LINES, self._memory - 1):
                 known.carrier = frame.carrier_offsets[source]
 
         # A source that is established rides out one frame; a count that was given is kept to exactly.
-        grace = _MISSED_FRAMES if count is None and frame.reason != verdict.UNUSABLE and self._memory > 1 else 0
+        grace = (
+            _MISSED_FRAMES if count is None and frame.reason != verdict.UNUSABLE and self._memory > 1 else 0
+        )
         shown = [t for t in self._tracks if t.missed <= (grace if t.frames > 2 else 0)]
         gone = [t for t in self._tracks if t.missed and (t.frames <= 2 or t.missed > _REMEMBERED_FRAMES)]
         gone += sorted((t for t in self._tracks if t.missed), key=lambda t: t.missed)[_MOST_REMEMBERED:]
@@ -232,7 +252,9 @@ class SourceTracker:
         spread = np.hypot(frame.uncertainty[:, None], [t.precision**-0.5 for t in self._tracks])
         absent = np.array([t.missed > 1 + _MISSED_FRAMES for t in self._tracks])
         # A source that left must match closely, or a newcomer from nearby would take its id.
-        allowed = distance < np.where(absent, np.minimum(0.05 + 3 * spread, _SAME_SOURCE), _SAME_SOURCE + 3 * spread)
+        allowed = distance < np.where(
+            absent, np.minimum(0.05 + 3 * spread, _SAME_SOURCE), _SAME_SOURCE + 3 * spread
+        )
         sources, tracks = linear_sum_assignment(np.where(allowed, distance**2 + 0.01 * absent, 10))
         return {s: self._tracks[t] for s, t in zip(sources, tracks, strict=True) if allowed[s, t]}
 

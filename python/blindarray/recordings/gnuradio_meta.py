@@ -16,7 +16,9 @@ _TAGS = ("rx_time", "rx_rate", "rx_freq", "phase_state", "noise_source")
 def header_file(path: Path) -> Path | None:
     """The file that holds the headers for `path`; None if it is not of this format."""
     for candidate in (path.with_name(path.name + ".hdr"), path):
-        if candidate.is_file() and all(key in file_bytes(candidate).read(0, _HEADER_BYTES) for key in (b"strt", b"rx_rate")):
+        if candidate.is_file() and all(
+            key in file_bytes(candidate).read(0, _HEADER_BYTES) for key in (b"strt", b"rx_rate")
+        ):
             return candidate
     return None
 
@@ -44,7 +46,11 @@ def read_meta_file(path: Path, header_path: Path) -> Recording:
         size = header["bytes"] if following or header["bytes"] else max(data.size - data_at, 0)
         extents.append((data_at, size))
         marks[sample] = {key: header[key] for key in _TAGS if key in header}
-        data_at, sample, header = data_at + size, sample + size // (2 * component.itemsize * channels), following
+        data_at, sample, header = (
+            data_at + size,
+            sample + size // (2 * component.itemsize * channels),
+            following,
+        )
     if data_at < data.size:  # part of a header, or samples that have none
         extents.append((data.size, data.size - data_at))
     in_order: list[Mark] = list(marks.items())

@@ -69,7 +69,10 @@ def open_quietly(
         raise ValueError(f"paths must name one or more files, not {named!r}")
     if num_channels is not None:
         num_channels = checks.channel_count(num_channels)
-    rate, frequency = checks.optional_positive("sample_rate", sample_rate), checks.optional_positive("frequency", frequency)
+    rate, frequency = (
+        checks.optional_positive("sample_rate", sample_rate),
+        checks.optional_positive("frequency", frequency),
+    )
     files = _principal_files([Path(path).expanduser() for path in named])
     name = ", ".join(map(str, files))
     per_file = num_channels // len(files) or 1 if num_channels else 1 if len(files) > 1 else None
@@ -83,7 +86,9 @@ def open_quietly(
     if recording.num_channels == 1:
         raise RecordingError(name, "it has one channel, and an array needs two or more; name a file for each")
     if recording.num_channels > checks.MAX_CHANNELS:
-        raise RecordingError(name, f"it has {recording.num_channels} channels, and the limit is {checks.MAX_CHANNELS}")
+        raise RecordingError(
+            name, f"it has {recording.num_channels} channels, and the limit is {checks.MAX_CHANNELS}"
+        )
     if num_channels not in (None, recording.num_channels):
         raise RecordingError(name, f"it has {recording.num_channels} channels, not {num_channels}")
     return replace(recording, marks=_overridden(recording, rate, frequency))
@@ -94,7 +99,11 @@ def _principal_files(paths: list[Path]) -> list[Path]:
     principal: dict[Path, Path] = {}
     for path in paths:
         chosen = path
-        if path.suffix == DATA or (path.suffix not in (META, COLLECTION) and path.with_suffix(META).is_file() and _is_dataset_of(path)):
+        if path.suffix == DATA or (
+            path.suffix not in (META, COLLECTION)
+            and path.with_suffix(META).is_file()
+            and _is_dataset_of(path)
+        ):
             chosen = path.with_suffix(META)
         elif path.suffix == ".hdr" and path.with_suffix("").is_file():
             chosen = path.with_suffix("")
@@ -112,7 +121,11 @@ def _principal_files(paths: list[Path]) -> list[Path]:
 
 def _is_dataset_of(path: Path) -> bool:
     """Whether the SigMF metadata beside `path` is about it, and not about a dataset of its own."""
-    return path.is_file() and not path.with_suffix(DATA).exists() and path.name.encode() in path.with_suffix(META).read_bytes()
+    return (
+        path.is_file()
+        and not path.with_suffix(DATA).exists()
+        and path.name.encode() in path.with_suffix(META).read_bytes()
+    )
 
 
 def _open_file(path: Path, datatype: str | None, channels: int | None, variable: str | None) -> Recording:
@@ -141,7 +154,9 @@ def _open_file(path: Path, datatype: str | None, channels: int | None, variable:
 def _open_raw(path: Path, datatype: str | None, channels: int | None) -> Recording:
     missing = ["datatype (cf32, ci16, ci8 or cu8)"] * (not datatype) + ["number of channels"] * (not channels)
     if not (datatype and channels):
-        raise RecordingError(path, f"a raw file does not tell its layout; give the {' and the '.join(missing)}")
+        raise RecordingError(
+            path, f"a raw file does not tell its layout; give the {' and the '.join(missing)}"
+        )
     component = component_type(str(path), _RAW_TYPES.get(datatype.lower(), datatype.lower()))
     return interleaved(file_bytes(path), component, channels)
 
@@ -158,6 +173,8 @@ def _overridden(recording: Recording, rate: float | None, frequency: float | Non
         stamp, broken = before.after(offset, tags)
         tags = tags | given | ({"retune": True} if stamp.num_retunes > before.num_retunes else {})
         if retimed and offset:
-            tags = {key: value for key, value in tags.items() if key != "rx_time"} | ({"gap": True} if broken else {})
+            tags = {key: value for key, value in tags.items() if key != "rx_time"} | (
+                {"gap": True} if broken else {}
+            )
         marks.append((offset, {"rx_time": (0, 0.0), **tags} if rate and not offset else tags))
     return tuple(marks)

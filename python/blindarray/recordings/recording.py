@@ -72,14 +72,20 @@ class Recording:
     def read(self, start: int = 0, count: int | None = None) -> np.ndarray:
         """Up to `count` samples from `start` on, regardless of gaps: complex64 (channels, samples)."""
         left = self.num_samples - checks.whole_number("start", start, 0, self.num_samples)
-        return self.reader(int(start), left if count is None else min(checks.whole_number("count", count, 0), left))
+        return self.reader(
+            int(start), left if count is None else min(checks.whole_number("count", count, 0), left)
+        )
 
-    def frames(self, frame_len: int = checks.DEFAULT_FRAME_LEN, settling_time: Any = "auto") -> Iterator[Frame]:
+    def frames(
+        self, frame_len: int = checks.DEFAULT_FRAME_LEN, settling_time: Any = "auto"
+    ) -> Iterator[Frame]:
         """The frames that `vectorize` would make: none spans a gap or a retune."""
         for batch, stamps in self.batches(frame_len, settling_time):
             yield from map(Frame, batch, stamps)
 
-    def batches(self, frame_len: int, settling_time: Any = "auto") -> Iterator[tuple[np.ndarray, list[Stamp]]]:
+    def batches(
+        self, frame_len: int, settling_time: Any = "auto"
+    ) -> Iterator[tuple[np.ndarray, list[Stamp]]]:
         """The same frames several at a time, (frames, channels, samples), with their stamps."""
         channels, length = checks.frame_shape(self.num_channels, frame_len)
         framer, marks = Framer(length, settling_time), deque(self.marks)
@@ -102,19 +108,35 @@ def side_by_side(name: str, parts: Sequence[Recording]) -> Recording:
     first, shortest = parts[0], min(parts, key=lambda part: part.num_samples)
     notes = [note for part in parts for note in part.notes]
     if shortest.num_samples < max(part.num_samples for part in parts):
-        notes.append(f"{shortest.name}: shorter than the other channels; reading {shortest.num_samples} samples of each")
+        notes.append(
+            f"{shortest.name}: shorter than the other channels; reading {shortest.num_samples} samples of each"
+        )
     tagged = next((part for part in parts if part.marks), first)
     for part in parts:
-        for what, own, other in (("sample rate", part.sample_rate, tagged.sample_rate), ("frequency", part.frequency, tagged.frequency)):
+        for what, own, other in (
+            ("sample rate", part.sample_rate, tagged.sample_rate),
+            ("frequency", part.frequency, tagged.frequency),
+        ):
             if own and other and abs(own - other) > 1e-7 * abs(other):
-                raise RecordingError(part.name, f"its {what} is {own:g} Hz, but that of {tagged.name} is {other:g} Hz")
+                raise RecordingError(
+                    part.name, f"its {what} is {own:g} Hz, but that of {tagged.name} is {other:g} Hz"
+                )
         if part.marks and _times(part, shortest.num_samples) != _times(tagged, shortest.num_samples):
-            notes.append(f"{part.name}: its times differ from those of {tagged.name}; the channels are taken as aligned")
+            notes.append(
+                f"{part.name}: its times differ from those of {tagged.name}; the channels are taken as aligned"
+            )
 
     def reader(start: int, count: int) -> np.ndarray:
         return np.concatenate([part.reader(start, count) for part in parts])
 
-    return Recording(name, sum(part.num_channels for part in parts), shortest.num_samples, reader, tagged.marks, tuple(notes))
+    return Recording(
+        name,
+        sum(part.num_channels for part in parts),
+        shortest.num_samples,
+        reader,
+        tagged.marks,
+        tuple(notes),
+    )
 
 
 def _times(recording: Recording, end: int) -> list[tuple[int, Any]]:

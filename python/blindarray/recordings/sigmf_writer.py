@@ -48,7 +48,11 @@ class SigmfWriter:
     """Interleaved cf32, with a capture at each gap and retune. The files appear with the first samples."""
 
     def __init__(
-        self, path: str | os.PathLike, num_channels: int, overwrite: bool = False, extra: Mapping[str, Any] | None = None
+        self,
+        path: str | os.PathLike,
+        num_channels: int,
+        overwrite: bool = False,
+        extra: Mapping[str, Any] | None = None,
     ) -> None:
         self.meta_path, self.data_path = (p.absolute() for p in sigmf_paths(path, overwrite))
         self._channels, self._overwrite, self._extra = num_channels, overwrite, dict(extra or {})
@@ -100,7 +104,10 @@ class SigmfWriter:
         """Captures come last, so one is added in place. Spaces claim the room first: a full disk then harms nothing."""
         text = f",\n{json.dumps(capture)}".encode()
         with self.meta_path.open("r+b") as file:
-            for position, content in ((self._tail_at + len(_TAIL), b" " * len(text)), (self._tail_at, text + _TAIL)):
+            for position, content in (
+                (self._tail_at + len(_TAIL), b" " * len(text)),
+                (self._tail_at, text + _TAIL),
+            ):
                 file.seek(position)
                 file.write(content)
                 file.flush()
@@ -111,17 +118,26 @@ class SigmfWriter:
         lost = 0.0 if first else samples_between(previous.at(self.num_samples), stamp)
         countable = -0.5 < lost < np.inf
         self._global_index += self.num_samples - previous.sample_offset + (round(lost) if countable else 0)
-        capture: dict[str, Any] = {"core:sample_start": self.num_samples, "core:global_index": self._global_index}
+        capture: dict[str, Any] = {
+            "core:sample_start": self.num_samples,
+            "core:global_index": self._global_index,
+        }
         if stamp.rx_freq is not None:
             capture["core:frequency"] = stamp.rx_freq
         if stamp.rx_time is not None:
             capture["core:datetime"] = iso_time(stamp.rx_time)
         retuned = not first and stamp.num_retunes > previous.num_retunes
-        tags = {key: getattr(stamp, key) for key in ("rx_rate", "phase_state", "noise_source") if getattr(stamp, key) != getattr(previous, key)}
+        tags = {
+            key: getattr(stamp, key)
+            for key in ("rx_rate", "phase_state", "noise_source")
+            if getattr(stamp, key) != getattr(previous, key)
+        }
         if retuned and stamp.rx_freq == previous.rx_freq and not tags:
             tags["retune"] = True
         # Where the count of lost samples does not give the time exactly, the reader must use the datetime.
-        if (countable and abs(lost - round(lost)) > 1e-3) or (not countable and (stamp.rx_time or not retuned)):
+        if (countable and abs(lost - round(lost)) > 1e-3) or (
+            not countable and (stamp.rx_time or not retuned)
+        ):
             tags["gap"] = True
         return capture | {name: tags[key] for name, key in EXTENSION_TAGS.items() if key in tags}
 

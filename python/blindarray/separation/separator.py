@@ -33,7 +33,10 @@ class Separator:
     def is_stale(self, entries: list[complex]) -> bool:
         """Whether the matrix with these `entries`, row by row, is far enough from that in use to need a new filter."""
         in_use = self._mixing.ravel().tolist()
-        return len(entries) != len(in_use) or max(map(abs, map(sub, entries, in_use)), default=0) > _COLUMN_CHANGE
+        return (
+            len(entries) != len(in_use)
+            or max(map(abs, map(sub, entries, in_use)), default=0) > _COLUMN_CHANGE
+        )
 
     def set_mixing(self, mixing: np.ndarray) -> None:
         """Use `mixing`, (channels, sources), from the next frame on."""
@@ -68,7 +71,10 @@ class Separator:
         if not rank:
             self.sinr = np.zeros(sources)
             return np.zeros((sources, samples), np.complex64)
-        values, to_axes = np.maximum(balanced.values[0, :rank], 1e-300), hermitian(balanced.vectors[0, :, :rank])
+        values, to_axes = (
+            np.maximum(balanced.values[0, :rank], 1e-300),
+            hermitian(balanced.vectors[0, :, :rank]),
+        )
         columns = to_axes @ self._mixing + 1e-12 * np.abs(self._mixing).max(axis=0)
         dc = self._dc(balanced.moments.mean[0], to_axes / np.sqrt(values)[:, None], samples)
         y = balanced.filtered(slice(None), to_axes[None])[0]

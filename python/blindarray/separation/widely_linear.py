@@ -20,10 +20,15 @@ _NOISE_FLOOR = 2e-5  # of the frame's power: single precision solves no worse a 
 
 def widely_linear_estimate(y: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sources (sources, samples) of `y` (axes, samples), at unit gain, and the SINR of each as a ratio."""
-    level, norms = float(np.sqrt(power(y.astype(complex)).sum(axis=0).mean())), np.linalg.norm(columns, axis=0)
+    level, norms = (
+        float(np.sqrt(power(y.astype(complex)).sum(axis=0).mean())),
+        np.linalg.norm(columns, axis=0),
+    )
     pieces = np.array_split(y / np.float32(level), -(-y.shape[1] // _LONGEST_PIECE), axis=1)
     signals, errors = zip(*(_estimate(piece, columns / norms) for piece in pieces), strict=True)
-    return np.concatenate(signals, axis=1) * (level / norms[:, None]).astype(np.float32), 1 / np.mean(errors, axis=0)
+    return np.concatenate(signals, axis=1) * (level / norms[:, None]).astype(np.float32), 1 / np.mean(
+        errors, axis=0
+    )
 
 
 def _estimate(y: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +47,11 @@ def _estimate(y: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarra
         regressors = _regressors(columns, turns[:, at])
         weighted = _solve(_covariances(regressors, variances, noise), planes[:, None, at])[:, 0]
         parts[:, at] = variances[:, None] * np.einsum("icn,in->cn", regressors, weighted)
-    gain = np.clip((explained * variances).reshape(2, -1).sum(axis=0) / variances.reshape(2, -1).sum(axis=0), 1e-3, 1 - 1e-6)
+    gain = np.clip(
+        (explained * variances).reshape(2, -1).sum(axis=0) / variances.reshape(2, -1).sum(axis=0),
+        1e-3,
+        1 - 1e-6,
+    )
     return (parts[:sources] + 1j * parts[sources:]) * turns / gain[:, None], 1 / gain - 1
 
 
@@ -79,7 +88,9 @@ def _learn_variances(planes: np.ndarray, regressors: np.ndarray) -> tuple[np.nda
     for _ in range(_LEARNING_STEPS):
         inverse = _solve(_covariances(regressors, variances, noise), identity)
         weighted = np.einsum("ijn,jn->in", inverse, planes)
-        expected = np.einsum("icn,icn->c", np.einsum("ijn,jcn->icn", inverse, regressors), regressors) / samples
+        expected = (
+            np.einsum("icn,icn->c", np.einsum("ijn,jcn->icn", inverse, regressors), regressors) / samples
+        )
         observed = (np.einsum("icn,in->cn", regressors, weighted) ** 2).mean(axis=1)
         explained = variances * expected
         variances = np.maximum(variances * observed / expected, np.float32(1e-6))

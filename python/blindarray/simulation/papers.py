@@ -34,7 +34,10 @@ def ggf_paper_scene(snr_db: float = 20.0, *, max_offset: float = 0.0, seed: int 
     timing = rng.random()
     sources = tuple(
         replace(
-            random_source(rng, "qpsk"), samples_per_symbol=4, timing=timing, carrier=max_offset * rng.uniform(-1, 1)
+            random_source(rng, "qpsk"),
+            samples_per_symbol=4,
+            timing=timing,
+            carrier=max_offset * rng.uniform(-1, 1),
         )
         for _ in range(4)
     )
