@@ -29,10 +29,7 @@ def eigenvalue_mdl(x):
     """Wax and Kailath's count."""
     channels, samples = x.shape
     values = np.maximum(np.linalg.eigvalsh(np.cov(x))[::-1], 1e-300)
-    scores = [
-        samples * _eigen_fit(values, k) + k * (2 * channels - k) * np.log(samples) / 2
-        for k in range(channels)
-    ]
+    scores = [samples * _eigen_fit(values, k) + k * (2 * channels - k) * np.log(samples) / 2 for k in range(channels)]
     return int(np.argmin(scores))
 
 

@@ -12,7 +12,6 @@ from .common import heading, over_trials, percent, row, run_parts, timed
 ARRAY = ba.circular_array(4, 0.3)
 KINDS = ("bpsk", "qpsk", "gmsk", "qam16", "bpsk", "qpsk")
 SAMPLES, SNR_DB, APART = 16384, 20, 25
-GRID = np.arange(0, 360, 0.1)
 
 
 def calibrated_trial(seed, num_sources):
@@ -48,9 +47,16 @@ def ours(x, calibration):
 def music(x, calibration, num_sources):
     """pyArgus's MUSIC. It is told the count."""
     correlation = argus.corr_matrix_estimate((x / calibration.gains[:, None]).T, imp="fast")
-    spectrum = np.abs(argus.DOA_MUSIC(correlation, ARRAY.steering(GRID), signal_dimension=num_sources))
-    peaks = np.flatnonzero((spectrum > np.roll(spectrum, 1)) & (spectrum >= np.roll(spectrum, -1)))
-    return GRID[peaks[np.argsort(-spectrum[peaks])[:num_sources]]]
+
+    def spectrum(angles):
+        return np.abs(argus.DOA_MUSIC(correlation, ARRAY.steering(angles), signal_dimension=num_sources))
+
+    coarse = spectrum(np.arange(360))
+    peaks = np.flatnonzero((coarse > np.roll(coarse, 1)) & (coarse >= np.roll(coarse, -1)))
+    found = peaks[np.argsort(-coarse[peaks])[:num_sources]]
+    for span in (1, 0.05):
+        found = [near[spectrum(near).argmax()] for near in np.add.outer(found, np.linspace(-span, span, 41))]
+    return np.array(found)
 
 
 def accuracy(options):

@@ -59,9 +59,9 @@ def bit_errors(source, symbols, skip=2000):
     """The wrong decisions, and all decisions, among the real `symbols` of a synchronised BPSK demodulator."""
     decided = np.sign(symbols.real[skip:])
     sent = source.symbols(skip - 64, len(decided) + 128)
-    return round(
-        (len(decided) - np.abs([sent[lag:][: len(decided)] @ decided for lag in range(128)]).max()) / 2
-    ), len(decided)
+    return round((len(decided) - np.abs([sent[lag:][: len(decided)] @ decided for lag in range(128)]).max()) / 2), len(
+        decided
+    )
 
 
 def demodulate_flagship(num_frames):

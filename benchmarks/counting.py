@@ -66,8 +66,7 @@ def extremes(options):
         for n, share in ((1024, 0.4), (32768, 0.2), (262144, 0.1))
     }
     cases |= {
-        f"the same, 4096 samples, {snr} dB": (scenes.drawn(kinds, snr_db=snr, faults=True), 0.4)
-        for snr in (30, 50)
+        f"the same, 4096 samples, {snr} dB": (scenes.drawn(kinds, snr_db=snr, faults=True), 0.4) for snr in (30, 50)
     }
     cases["the same, 262144 samples, 50 dB"] = scenes.drawn(kinds, 4, 50, 262144, True), 0.1
     cases["BPSK at 30 dB and BPSK at 10 dB"] = (
@@ -79,12 +78,10 @@ def extremes(options):
         0.4,
     )
     cases |= {
-        f"MSK recording, {n} samples": (scenes.off_air([offair.MSK], num_samples=n), 0.4)
-        for n in (4096, 8192, 65536)
+        f"MSK recording, {n} samples": (scenes.off_air([offair.MSK], num_samples=n), 0.4) for n in (4096, 8192, 65536)
     }
     cases |= {
-        f"off-air mixture of 3, {n} samples": (scenes.off_air(offair.BPSK, num_samples=n), 0.4)
-        for n in (4096, 65536)
+        f"off-air mixture of 3, {n} samples": (scenes.off_air(offair.BPSK, num_samples=n), 0.4) for n in (4096, 65536)
     }
     heading("Scene", "Trials", "Improper count right", "Total count right")
     for name, (scene, share) in cases.items():
@@ -122,9 +119,7 @@ def against_snr(options):
     }
     shares = np.array(
         [
-            right(
-                scenes.drawn(["bpsk"] * 2, snr_db=snr), "num_improper", counters.values(), options, 0.4
-            ).mean(axis=1)
+            right(scenes.drawn(["bpsk"] * 2, snr_db=snr), "num_improper", counters.values(), options, 0.4).mean(axis=1)
             for snr in levels
         ]
     )
@@ -145,6 +140,4 @@ def against_snr(options):
 
 
 if __name__ == "__main__":
-    run_parts(
-        __doc__, (improper_table, total_table, false_alarms, extremes, real_arrays, against_snr), trials=500
-    )
+    run_parts(__doc__, (improper_table, total_table, false_alarms, extremes, real_arrays, against_snr), trials=500)

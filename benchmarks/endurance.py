@@ -86,9 +86,7 @@ def large_recording(options):
             writer.write(samples)
         outputs = "--plot", f"{folder}/plot.png", "--annotate", f"{folder}/notes"
         start = time.monotonic()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "gnuradio.blindarray", "analyze", writer.meta_path, *outputs]
-        )
+        process = subprocess.Popen([sys.executable, "-m", "gnuradio.blindarray", "analyze", writer.meta_path, *outputs])
         peak = 0
         while process.poll() is None:  # the resource usage of a child would include this process's own peak
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())

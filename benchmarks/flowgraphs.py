@@ -20,9 +20,7 @@ class PlainDetector(gr.sync_block):
     """The baseline: eq. 14, one frame at a time."""
 
     def __init__(self, num_channels, frame_len):
-        gr.sync_block.__init__(
-            self, "plain_detector", [(np.complex64, (num_channels, frame_len))], [np.int32]
-        )
+        gr.sync_block.__init__(self, "plain_detector", [(np.complex64, (num_channels, frame_len))], [np.int32])
 
     def work(self, input_items, output_items):
         for index, frame in enumerate(input_items[0][:64]):
@@ -35,8 +33,7 @@ def throughput(x, frame_len, path, seconds=1.0):
     channels = len(x)
     flowgraph, frames = gr.top_block(), ba.vectorize(channels, frame_len)
     sources = [
-        blocks.vector_source_c(samples, True, tags=_mixing_tags(x) if path == "separate" else [])
-        for samples in x
+        blocks.vector_source_c(samples, True, tags=_mixing_tags(x) if path == "separate" else []) for samples in x
     ]
     for channel, source in enumerate(sources):
         source.set_min_output_buffer(0, _SOURCE_BUFFER)
@@ -64,9 +61,7 @@ def _block_and_sink(path, channels, frame_len):
     if path == "identify":
         return ba.ggf_identify(channels, frame_len), None
     block = (
-        PlainDetector(channels, frame_len)
-        if path == "plain"
-        else ba.improper_detector(channels, frame_len, model=path)
+        PlainDetector(channels, frame_len) if path == "plain" else ba.improper_detector(channels, frame_len, model=path)
     )
     return block, blocks.null_sink(gr.sizeof_int)
 

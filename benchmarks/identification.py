@@ -20,9 +20,7 @@ def error_and_verdict(trial, num_sources="true"):
 
 
 def accuracy(options):
-    heading(
-        "Scene", "auto", "ggf-tals", "Cumulant baseline", "Baseline / auto", "Reliable", "Reliable but wrong"
-    )
+    heading("Scene", "auto", "ggf-tals", "Cumulant baseline", "Baseline / auto", "Reliable", "Reliable but wrong")
     ratios, verdicts = [], []
     for name, scene in scenes.IDENTIFICATION.items():
 

@@ -40,9 +40,7 @@ def detector(options):
 
 def ggf(options):
     estimators = {
-        "ggf-als": lambda x, **k: (
-            ba.identify(x, 4, method="ggf-als", num_points=k.get("num_points", 100)).mixing
-        ),
+        "ggf-als": lambda x, **k: ba.identify(x, 4, method="ggf-als", num_points=k.get("num_points", 100)).mixing,
         "ggf-tals": lambda x, **k: ba.identify(x, 4, method="ggf-tals", **k).mixing,
         "auto": lambda x, **k: ba.identify(x, 4).mixing,
         "cumulant baseline": lambda x, **k: baselines.cumulant_mixing(x, 4),
@@ -65,9 +63,7 @@ def ggf(options):
         row(name, error, 1e3 * seconds)
 
     sweeps = {
-        "SNR (dB)": {
-            snr: measure(estimators, 0.2, scenes.ggf_paper(snr_db=snr)) for snr in (0, 5, 10, 20, 30)
-        },
+        "SNR (dB)": {snr: measure(estimators, 0.2, scenes.ggf_paper(snr_db=snr)) for snr in (0, 5, 10, 20, 30)},
         "Samples": {n: measure(estimators, 0.2, scenes.ggf_paper(n)) for n in (500, 1000, 2000, 4000, 8000)},
         "Processing points K": {
             k: usual | measure(("ggf-als", "ggf-tals", "as printed"), 0.2, scenes.ggf_paper(), num_points=k)

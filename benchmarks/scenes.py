@@ -56,9 +56,7 @@ def narrow_unequal(scene, rng):
     """The source inside noise that fills 1/12 of the band, through channels that differ by ±3 dB."""
     channels = len(scene.array)
     receiver = sim.Receiver(10 ** (rng.uniform(-3, 3, channels) / 20), np.zeros(channels), np.zeros(channels))
-    sources = tuple(
-        replace(s, carrier=rng.choice([-1, 1]) * rng.uniform(0.002, 0.035)) for s in scene.sources
-    )
+    sources = tuple(replace(s, carrier=rng.choice([-1, 1]) * rng.uniform(0.002, 0.035)) for s in scene.sources)
     return replace(with_noise(bandwidth=1 / 12)(scene, rng), sources=sources, receiver=receiver)
 
 

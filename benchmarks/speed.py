@@ -15,9 +15,7 @@ from .common import heading, row, run_parts, timed
 from .flowgraphs import throughput
 
 PATHS = ("plain", "ideal", "receiver", "identify", "separate")
-SIZES = [(q, 4096) for q in (2, 4, 5, 8, 16, 60)] + [
-    (q, n) for n in (256, 32768, 262144) for q in (2, 4, 8, 60)
-]
+SIZES = [(q, 4096) for q in (2, 4, 5, 8, 16, 60)] + [(q, n) for n in (256, 32768, 262144) for q in (2, 4, 8, 60)]
 COMMAND = (sys.executable, "-m", "gnuradio.blindarray")
 
 
@@ -75,9 +73,7 @@ def identification(options):
     total = 0
     for name, scene in list(scenes.IDENTIFICATION.items())[:3]:
         trials = map(scene, range(options.seed, options.seed + 30))
-        times = 1e3 * np.mean(
-            [[timed(f, t.x, t.num_sources)[1] for f in estimators.values()] for t in trials], axis=0
-        )
+        times = 1e3 * np.mean([[timed(f, t.x, t.num_sources)[1] for f in estimators.values()] for t in trials], axis=0)
         row(name, *times)
         total += times
     row("baseline / ours, in total", total[1] / total[0], "", total[3] / total[2], "")
@@ -95,9 +91,7 @@ def functions(options):
         "bearings",
     )
     for channels, length in SIZES:
-        frames = [
-            two_bpsk(channels, length, options.seed + k) for k in range(1 if channels * length > 2**20 else 3)
-        ]
+        frames = [two_bpsk(channels, length, options.seed + k) for k in range(1 if channels * length > 2**20 else 3)]
         result, array = ba.identify(frames[0], 2), ba.circular_array(channels, 0.08 * channels)
         calls = (
             baselines.plain_count,
@@ -152,9 +146,7 @@ def command_line(options):
     ):
         with tempfile.TemporaryDirectory() as folder:
             for name, frames in (("short", 1), ("long", count)):
-                SigmfWriter(f"{folder}/{name}", channels).write(
-                    two_bpsk(channels, length * frames, options.seed)
-                )
+                SigmfWriter(f"{folder}/{name}", channels).write(two_bpsk(channels, length * frames, options.seed))
             long, short = ((f"{folder}/{name}", "--frame-len", str(length)) for name in ("long", "short"))
             row(
                 f"{channels} × {length}",

@@ -26,7 +26,7 @@ def results_of(scene, num_frames, **settings):
 
 
 def changing_scene(seed, speed=1):
-    """Sources that come and go inside frames, while each column turns by about 15° in 1000 frames, or `speed` times as fast."""
+    """Sources come and go inside frames, and each column turns by about 15° in 1000 / `speed` frames."""
     scene, rng = (
         sim.random_scene([kind for kind, _, _ in SCHEDULE], 4, 15, faults=True, seed=seed),
         np.random.default_rng(seed),
@@ -47,7 +47,7 @@ def changing_scene(seed, speed=1):
 
 
 def follow(scene, num_frames):
-    """The ids that changed source or sources that changed id, the longest delay, the share of right counts, the median error."""
+    """Ids swapped or changed, the longest delay to a new source, the share of right counts, the median error."""
     pairs, first_seen, right, errors = set(), {}, [], []
     for frame, result in enumerate(results_of(scene, num_frames)):
         middle = (frame + 0.5) * FRAME_LEN
@@ -61,10 +61,7 @@ def follow(scene, num_frames):
         right.append(result.num_sources == len(on))
         errors.append(sim.mixing_error(truth[:, on], result.mixing))
     swaps = 2 * len(pairs) - len({i for i, _ in pairs}) - len({k for _, k in pairs})
-    delays = [
-        first_seen.get(k, np.inf) - max(source.start // FRAME_LEN, 0)
-        for k, source in enumerate(scene.sources)
-    ]
+    delays = [first_seen.get(k, np.inf) - max(source.start // FRAME_LEN, 0) for k, source in enumerate(scene.sources)]
     return swaps, max(delays), np.mean(right), np.median(errors)
 
 

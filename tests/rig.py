@@ -71,9 +71,7 @@ class Rig:
 
     def feed(self, x, sink, marks=None, repeat=False):
         for channel, samples in enumerate(x):
-            self.connect(
-                blocks.vector_source_c(samples, repeat, tags=stream_tags(marks or {})), (sink, channel)
-            )
+            self.connect(blocks.vector_source_c(samples, repeat, tags=stream_tags(marks or {})), (sink, channel))
         return sink
 
     def frames(self, x, frame_len, marks=None, **options):

@@ -40,9 +40,7 @@ def switched(kinds, spans, channels=4, **options):
     scene = sim.random_scene(kinds, channels, 20, **options)
     return replace(
         scene,
-        sources=tuple(
-            replace(s, start=a * N, stop=b * N) for s, (a, b) in zip(scene.sources, spans, strict=True)
-        ),
+        sources=tuple(replace(s, start=a * N, stop=b * N) for s, (a, b) in zip(scene.sources, spans, strict=True)),
     )
 
 
@@ -120,8 +118,7 @@ def test_a_retune_starts_afresh():
     x[:, 10 * N :] *= phases
     results = identified(x, marks={0: {"rx_freq": 1e8}, 10 * N: {"rx_freq": 2e8}}).results()
     assert (
-        results[10].source_ids.tolist() == [2, 3]
-        and sim.mixing_error(phases * scene.mixing, results[10].mixing) < 0.03
+        results[10].source_ids.tolist() == [2, 3] and sim.mixing_error(phases * scene.mixing, results[10].mixing) < 0.03
     )
 
 
@@ -221,9 +218,7 @@ def test_separation_is_repeatable_bit_for_bit():
 
 def located(x, finder, marks=None):
     rig = Rig()
-    rig.top.msg_connect(
-        rig.connect(rig.frames(x, N, marks), ba.ggf_identify(len(x), N)), "mixing", finder, "mixing"
-    )
+    rig.top.msg_connect(rig.connect(rig.frames(x, N, marks), ba.ggf_identify(len(x), N)), "mixing", finder, "mixing")
     inbox = rig.inbox(finder, "bearings")
     rig.run()
     return inbox.fields()

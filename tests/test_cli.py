@@ -40,10 +40,7 @@ def test_simulate_writes_its_truth_and_analyze_finds_it(run):
     truth = sigmf.fromfile("a.sigmf-meta").get_global_field("blindarray:truth")
     lines = [json.loads(line) for line in run("analyze a.sigmf-meta --json").splitlines()]
     assert [(line["num_improper"], line["num_sources"]) for line in lines] == [(1, 2)] * 10
-    assert (
-        ba.simulation.mixing_error(*(np.array(each["mixing"]) @ [1, 1j] for each in (truth, lines[-1])))
-        < 0.01
-    )
+    assert ba.simulation.mixing_error(*(np.array(each["mixing"]) @ [1, 1j] for each in (truth, lines[-1]))) < 0.01
     assert set(map(type, lines[0]["carrier_offsets"])) == {float, type(None)}
     assert f"improper  {truth['carrier_offsets'][0] / 1e3:+.2f} kHz" in run("analyze a")
     assert "exists" in run("simulate a", status=1)
@@ -81,14 +78,10 @@ def test_plot_annotations_and_separated_sources(run):
     run("simulate $\\x$ --sources bpsk,qpsk --samples 32768")
     before = Path("$\\x$.sigmf-meta").read_bytes()
     run("analyze $\\x$ --plot p.png --annotate notes --separate out")
-    assert (
-        Path("p.png").read_bytes().startswith(b"\x89PNG") and Path("$\\x$.sigmf-meta").read_bytes() == before
-    )
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG") and Path("$\\x$.sigmf-meta").read_bytes() == before
     notes = sigmf.fromfile("notes.sigmf-meta")
     notes.validate()
-    assert [(a["core:sample_start"], a["core:sample_count"]) for a in notes.get_annotations()] == [
-        (0, 32768)
-    ] * 2
+    assert [(a["core:sample_start"], a["core:sample_count"]) for a in notes.get_annotations()] == [(0, 32768)] * 2
     sources = np.array([sigmf.fromfile(path).read_samples() for path in Path("out").glob("*.sigmf-meta")])
     assert (sinr_db(ba.simulation.random_scene("bpsk qpsk", 4, 20).signals(32768), sources)[0] > 20).all()
     for outputs in ("--annotate notes", "--annotate $\\x$", "--separate out"):
@@ -137,9 +130,7 @@ def test_ctrl_c_leaves_valid_output(scratch):
         lines = [process.stdout.readline()]
         process.send_signal(signal.SIGINT)
         lines += process.stdout.readlines()
-    assert process.returncode == 130 and [json.loads(line)["num_sources"] for line in lines] == [1] * len(
-        lines
-    )
+    assert process.returncode == 130 and [json.loads(line)["num_sources"] for line in lines] == [1] * len(lines)
     assert (
         json.loads(Path("notes.sigmf-meta").read_text())["annotations"][0]["core:sample_count"]
         == 4096 * len(lines)
@@ -166,7 +157,5 @@ def test_doctor_names_the_remedy_and_is_then_content(run, capsys, monkeypatch):
     ],
 )
 def test_imports_take_only_what_they_need(code, unwanted):
-    loaded = subprocess.check_output(
-        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
-    )
+    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
     assert not unwanted & set(loaded.split())

@@ -49,9 +49,7 @@ def test_count_ignores_scale_channel_order_and_phase(exponent, order, phase):
 
 @pytest.mark.parametrize("model", ["receiver", "ideal"])
 def test_a_frame_gives_the_same_in_any_batch(model):
-    frames = np.stack(
-        [samples_of(["bpsk", "gmsk", "am"][: seed % 4], seed=seed, faults=seed > 4) for seed in range(9)]
-    )
+    frames = np.stack([samples_of(["bpsk", "gmsk", "am"][: seed % 4], seed=seed, faults=seed > 4) for seed in range(9)])
     settings = DetectorSettings(model=model)
     alone = [ImproperCounts(frame[None], settings).circularity()[0] for frame in frames]
     assert np.array_equal(ImproperCounts(frames, settings).circularity(), alone)
@@ -59,19 +57,14 @@ def test_a_frame_gives_the_same_in_any_batch(model):
 
 def test_carriers_are_found_over_the_whole_band():
     x = samples_of("bpsk gmsk am", carriers=[-0.37, 0.05, 0.31], samples=8192)
-    assert np.allclose(
-        np.sort(ba.count_improper(x, sample_rate=1e6).carrier_offsets), [-370e3, 50e3, 310e3], atol=200
-    )
+    assert np.allclose(np.sort(ba.count_improper(x, sample_rate=1e6).carrier_offsets), [-370e3, 50e3, 310e3], atol=200)
 
 
 def test_equal_sources_that_look_like_a_noise_floor():
     rng, n = np.random.default_rng(0), np.arange(4096)
     signals = rng.choice([-1, 1], (4, 4096)) * np.exp(2j * np.pi * np.outer([0.01, 0.05, -0.1, 0.2], n))
     assert (
-        ba.count_improper(
-            np.fft.fft(np.eye(4)) @ signals + 0.1 * sim.waveforms.complex_normal(rng, 4, 4096)
-        ).count
-        == 4
+        ba.count_improper(np.fft.fft(np.eye(4)) @ signals + 0.1 * sim.waveforms.complex_normal(rng, 4, 4096)).count == 4
     )
 
 
@@ -104,9 +97,9 @@ def test_an_echo_is_part_of_its_source_and_a_delayed_copy_is_another(delay, expe
 @pytest.mark.parametrize(("kinds", "channels"), [("bpsk", 2), ("gmsk", 4), ("bpsk gmsk am", 8)])
 def test_channels_that_differ_a_little_in_delay_add_no_sources(kinds, channels):
     turns = np.outer(np.linspace(0, 0.1, channels), np.fft.fftfreq(8192))
-    x = np.fft.ifft(
-        np.fft.fft(samples_of(kinds, channels, 8192, 45, faults=True)) * np.exp(2j * np.pi * turns)
-    )[:, 2048:6144]
+    x = np.fft.ifft(np.fft.fft(samples_of(kinds, channels, 8192, 45, faults=True)) * np.exp(2j * np.pi * turns))[
+        :, 2048:6144
+    ]
     result = ba.count_sources(x)
     assert (result.num_improper, result.count, result.reason) == (len(kinds.split()), len(kinds.split()), "")
 
@@ -145,9 +138,7 @@ def test_channel_faults_are_named_and_the_count_goes_on():
 def test_steady_envelopes_and_coarse_steps_are_not_clipping(kinds):
     x = samples_of(kinds, snr_db=40)
     assert (
-        ba.count_improper(x).health.describe()
-        == ba.count_improper(np.round(6 * x / x.std())).health.describe()
-        == ""
+        ba.count_improper(x).health.describe() == ba.count_improper(np.round(6 * x / x.std())).health.describe() == ""
     )
 
 

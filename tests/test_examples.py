@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from gnuradio import blindarray as ba
 from gnuradio import uhd
+from gnuradio.blindarray.blocks.base import Guarded
 from gnuradio.blindarray.cli import main
+from gnuradio.blindarray.cli.doctor import qt_sinks_work
 
 from benchmarks.compiled import demodulate_flagship, example, wait_until
 
@@ -32,7 +34,7 @@ def running(flowgraph):
     finally:
         flowgraph.stop()
         flowgraph.wait()
-    assert not [block.error for block in vars(flowgraph).values() if getattr(block, "error", None)]
+    assert not [block.error for block in vars(flowgraph).values() if isinstance(block, Guarded) and block.error]
 
 
 def newest(inbox, condition):
@@ -62,6 +64,8 @@ def test_the_simulator_fills_the_display():
 
 
 def test_three_bpsk_on_two_antennas_are_demodulated():
+    if not qt_sinks_work():
+        pytest.skip("the Qt sinks of this GNU Radio do not start")
     errors, bits = demodulate_flagship(12)
     assert errors / bits < 1e-3
 

@@ -23,9 +23,7 @@ def test_a_plane_wave_gives_its_bearing(angle, array):
 
 def test_the_angle_convention():
     """A wave from +y reaches the antenna at +y first, so its phase leads."""
-    assert ba.bearings([[1], [1], [1j]], [(0, 0), (0.25, 0), (0, 0.25)]).angles == pytest.approx(
-        [90], abs=0.05
-    )
+    assert ba.bearings([[1], [1], [1j]], [(0, 0), (0.25, 0), (0, 0.25)]).angles == pytest.approx([90], abs=0.05)
 
 
 def test_metres_need_a_frequency():
@@ -40,9 +38,7 @@ def test_ambiguities_and_poor_fits_are_reported():
     mirrored = ba.bearings(near.steering(60), near)
     assert mirrored.reliable[0] and mirrored.alternatives[0] == pytest.approx([300], abs=0.05)
     assert ba.bearings(wide.steering(60), wide).reasons == (directions.AMBIGUOUS,)
-    assert ba.bearings(near.steering([40, 120]).sum(axis=1, keepdims=True), near).reasons == (
-        directions.POOR_FIT,
-    )
+    assert ba.bearings(near.steering([40, 120]).sum(axis=1, keepdims=True), near).reasons == (directions.POOR_FIT,)
 
 
 def test_six_sources_on_four_antennas_after_calibration():

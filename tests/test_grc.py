@@ -11,9 +11,7 @@ from gnuradio.grc.core.platform import Platform
 
 from benchmarks.compiled import ROOT, qt_application
 
-NAMES = sorted(
-    path.name.removeprefix("blindarray_").removesuffix(".block.yml") for path in ROOT.glob("grc/*.yml")
-)
+NAMES = sorted(path.name.removeprefix("blindarray_").removesuffix(".block.yml") for path in ROOT.glob("grc/*.yml"))
 FILES = {"paths": "in.npy", "path": "out"}
 # Where GRC writes "not given" another way than Python does.
 UNSET = (None, 0, "", [], ())
@@ -22,9 +20,7 @@ UNSET = (None, 0, "", [], ())
 @pytest.fixture(scope="module")
 def platform():
     platform = Platform(version=gr.version(), version_parts=("3", "10", "0"), prefs=gr.prefs())
-    platform.build_library(
-        [*(path for path in platform.config.block_paths if "share" in path), str(ROOT / "grc")]
-    )
+    platform.build_library([*(path for path in platform.config.block_paths if "share" in path), str(ROOT / "grc")])
     return platform
 
 
@@ -65,9 +61,7 @@ def test_parameters_and_defaults_are_the_constructors(platform, name):
     for key, node in given.items():
         default = signature.parameters[key].default
         if default is not inspect.Parameter.empty and key not in ("num_channels", "num_outputs", "sources"):
-            assert ast.literal_eval(node) == default or (
-                ast.literal_eval(node) in UNSET and default in UNSET
-            ), key
+            assert ast.literal_eval(node) == default or (ast.literal_eval(node) in UNSET and default in UNSET), key
 
 
 @pytest.mark.parametrize("name", ba._BLOCKS)
@@ -87,9 +81,7 @@ def test_every_option_builds_a_block_with_those_ports_and_callbacks(platform, na
             (block.active_sinks, instance.input_signature(), instance.message_ports_in()),
             (block.active_sources, instance.output_signature(), instance.message_ports_out()),
         ):
-            sizes = [
-                port.vlen * {"complex": 8}.get(port.dtype, 4) for port in ports if port.domain == "stream"
-            ]
+            sizes = [port.vlen * {"complex": 8}.get(port.dtype, 4) for port in ports if port.domain == "stream"]
             assert sizes == [signature.sizeof_stream_item(k) for k in range(signature.max_streams())]
             assert all(port.key in str(names) for port in ports if port.domain == "message")
         for callback in block.templates.render("callbacks"):

@@ -21,16 +21,11 @@ def test_total_count_on_each_scene(name):
     assert sum(ba.count_sources(trial.x).count == trial.num_sources for trial in trials) >= 5
 
 
-@pytest.mark.parametrize(
-    ("name", "limit"), list(zip(scenes.IDENTIFICATION, (0.05, 0.025, 0.04, 0.02), strict=False))
-)
+@pytest.mark.parametrize(("name", "limit"), list(zip(scenes.IDENTIFICATION, (0.05, 0.025, 0.04, 0.02), strict=False)))
 def test_auto_on_each_scene(name, limit):
     trials = [scenes.IDENTIFICATION[name](seed) for seed in range(5)]
     results = [ba.identify(trial.x, trial.num_sources) for trial in trials]
-    assert (
-        np.median([sim.mixing_error(t.mixing, r.mixing) for t, r in zip(trials, results, strict=True)])
-        < limit
-    )
+    assert np.median([sim.mixing_error(t.mixing, r.mixing) for t, r in zip(trials, results, strict=True)]) < limit
     assert sum(result.reliable for result in results) >= 4
 
 
@@ -69,9 +64,7 @@ def test_the_same_input_gives_the_same_result():
 
 
 def test_faults_and_coloured_noise_are_tolerated():
-    scene = scenes.coloured(
-        sim.random_scene("bpsk qpsk gaussian", 4, 15, faults=True), np.random.default_rng(0)
-    )
+    scene = scenes.coloured(sim.random_scene("bpsk qpsk gaussian", 4, 15, faults=True), np.random.default_rng(0))
     result = ba.identify(scene.samples(8192))
     assert result.reliable and result.improper.sum() == 1
     assert sim.mixing_error(scene.mixing, result.mixing) < 0.03

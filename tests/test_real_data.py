@@ -47,9 +47,7 @@ def test_real_array_captures(name, users):
 
 
 def test_the_msk_recording_is_one_source():
-    assert [
-        ba.count_improper(offair.off_air_mixture([offair.MSK], 4, seed)[0]).count for seed in range(8)
-    ] == [1] * 8
+    assert [ba.count_improper(offair.off_air_mixture([offair.MSK], 4, seed)[0]).count for seed in range(8)] == [1] * 8
 
 
 @pytest.mark.parametrize(

@@ -73,9 +73,7 @@ def test_nothing_is_overwritten_unasked():
 @pytest.mark.filterwarnings("ignore:.*truncated")
 @pytest.mark.parametrize("killed", [False, True])
 def test_what_was_written_opens_after_a_full_disk_or_a_kill(killed):
-    process = subprocess.Popen(
-        [sys.executable, "-c", RECORD_WITHOUT_END, "200000000" if killed else "3000001"]
-    )
+    process = subprocess.Popen([sys.executable, "-c", RECORD_WITHOUT_END, "200000000" if killed else "3000001"])
     try:
         wait_until(lambda: Path("a.sigmf-data").exists() and Path("a.sigmf-data").stat().st_size > 1e6)
         assert killed or process.wait(60) == 0

@@ -30,9 +30,7 @@ def write_sigmf(name, x=X, datatype="cf32_le", captures=({"core:sample_start": 0
         "core:num_channels": len(x),
         "core:sample_rate": 1e3,
     }
-    Path(f"{name}.sigmf-meta").write_text(
-        json.dumps({"global": fields, "captures": captures, "annotations": []})
-    )
+    Path(f"{name}.sigmf-meta").write_text(json.dumps({"global": fields, "captures": captures, "annotations": []}))
     Path(f"{name}.sigmf-data").write_bytes(encoded(x, datatype))
 
 

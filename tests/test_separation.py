@@ -35,9 +35,7 @@ def test_sources_that_cannot_be_separated_are_known_to_be_so():
 
 def test_the_true_matrix_gives_the_sources_at_their_own_scale():
     scene = ba.simulation.random_scene("qpsk gaussian", 3, 40)
-    assert np.allclose(
-        ba.unmix(1e-4 * scene.samples(4096), 1e-4 * scene.mixing), scene.signals(4096), atol=0.1
-    )
+    assert np.allclose(ba.unmix(1e-4 * scene.samples(4096), 1e-4 * scene.mixing), scene.signals(4096), atol=0.1)
 
 
 @pytest.mark.parametrize("mixing", [np.ones((3, 2)), np.zeros((4, 1)), np.full((4, 1), np.nan)])

@@ -13,9 +13,7 @@ def test_sources_have_unit_power(kind):
 @given(st.sampled_from(sim.KINDS), st.integers(1, 4999))
 def test_a_stream_does_not_depend_on_its_pieces(kind, cut):
     scene = sim.random_scene([kind], 2, faults=True)
-    assert np.allclose(
-        np.hstack([scene.samples(cut), scene.samples(5000 - cut, cut)]), scene.samples(5000), atol=1e-5
-    )
+    assert np.allclose(np.hstack([scene.samples(cut), scene.samples(5000 - cut, cut)]), scene.samples(5000), atol=1e-5)
 
 
 @given(st.permutations(range(4)), st.complex_numbers(min_magnitude=1e-3, max_magnitude=1e3))

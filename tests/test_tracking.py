@@ -15,33 +15,22 @@ def test_sources_that_come_go_and_drift_keep_their_ids():
 @pytest.mark.parametrize(("memory", "gain"), [(100, (4, 16)), (1, (0.4, 2.5))])
 def test_the_error_falls_with_time_as_far_as_the_memory_allows(memory, gain):
     scene = sim.random_scene("bpsk qpsk gmsk", 4, 10, seed=3)
-    errors = [
-        sim.mixing_error(scene.mixing, result.mixing) for result in results_of(scene, 80, memory=memory)
-    ]
+    errors = [sim.mixing_error(scene.mixing, result.mixing) for result in results_of(scene, 80, memory=memory)]
     alone = [sim.mixing_error(scene.mixing, result.mixing) for result in results_of(scene, 8, memory=1)]
     assert gain[0] < np.mean(alone) / np.mean(errors[-8:]) < gain[1]
 
 
 def test_columns_keep_their_place_and_phase():
-    matrices = np.array(
-        [result.mixing for result in results_of(sim.random_scene("bpsk qpsk gmsk qam16", 3, 15), 30)]
-    )
+    matrices = np.array([result.mixing for result in results_of(sim.random_scene("bpsk qpsk gmsk qam16", 3, 15), 30)])
     assert np.abs(np.diff(matrices, axis=0)).max() < 0.06
 
 
-@pytest.mark.parametrize(
-    ("kinds", "channels"), [("bpsk qpsk qpsk", 4), ("bpsk qpsk gmsk qpsk", 3), ("qpsk", 2)]
-)
+@pytest.mark.parametrize(("kinds", "channels"), [("bpsk qpsk qpsk", 4), ("bpsk qpsk gmsk qpsk", 3), ("qpsk", 2)])
 def test_a_weak_newcomer_in_a_long_steady_scene_is_reported_soon(kinds, channels):
     scene = sim.random_scene(kinds, channels, 20, seed=2)
     newcomer = replace(scene.sources[-1], start=70 * FRAME_LEN, stop=85 * FRAME_LEN, power_db=-4)
-    counts = [
-        result.num_sources
-        for result in results_of(replace(scene, sources=(*scene.sources[:-1], newcomer)), 92)
-    ]
-    assert set(counts[:70] + counts[90:]) == {len(scene.sources) - 1} and set(counts[75:85]) == {
-        len(scene.sources)
-    }
+    counts = [result.num_sources for result in results_of(replace(scene, sources=(*scene.sources[:-1], newcomer)), 92)]
+    assert set(counts[:70] + counts[90:]) == {len(scene.sources) - 1} and set(counts[75:85]) == {len(scene.sources)}
 
 
 def test_a_source_that_returns_gets_its_id_back():
@@ -51,8 +40,6 @@ def test_a_source_that_returns_gets_its_id_back():
         replace(scene.sources[1], start=16 * FRAME_LEN),
     )
     results = list(
-        results_of(
-            replace(scene, sources=(scene.sources[0], first, second), array=scene.array[:, [0, 1, 1]]), 20
-        )
+        results_of(replace(scene, sources=(scene.sources[0], first, second), array=scene.array[:, [0, 1, 1]]), 20)
     )
     assert results[12].num_sources == 1 and results[-1].source_ids.tolist() == results[0].source_ids.tolist()

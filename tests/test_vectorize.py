@@ -43,9 +43,7 @@ def test_repeated_tags_are_no_break():
 )
 @pytest.mark.parametrize("change", [{"rx_freq": 2e8}, {"rx_rate": 1000.001}])
 def test_a_retune_or_rate_change_settles(settling_time, expected, change):
-    starts, tags, _ = framed(
-        400 - 30 * (settling_time != 0.03), {0: START, 150: change}, settling_time=settling_time
-    )
+    starts, tags, _ = framed(400 - 30 * (settling_time != 0.03), {0: START, 150: change}, settling_time=settling_time)
     assert starts == expected and tags[1]["num_retunes"] == 1
     assert tags[1]["rx_time"] == (5, pytest.approx(0.25 + expected[1] / 1000))
 
@@ -104,9 +102,7 @@ def test_frames_do_not_depend_on_how_the_samples_arrive(gaps, ends, frame_len, r
         while marks and marks[0] < end:
             framer.note(marks.pop(0), {"gap": True})
         starts += [
-            run.stamp.sample_offset + k * frame_len
-            for run in framer.runs(end, room)
-            for k in range(run.num_frames)
+            run.stamp.sample_offset + k * frame_len for run in framer.runs(end, room) for k in range(run.num_frames)
         ]
     edges = [0, *sorted(gaps), 1000]
     assert starts == [
@@ -116,9 +112,7 @@ def test_frames_do_not_depend_on_how_the_samples_arrive(gaps, ends, frame_len, r
     ]
 
 
-@pytest.mark.parametrize(
-    "size", [(1, 4096), (65, 4096), (4, 15), (4, 2**20 + 1), (4, 100.5), (63, 2**20 - 1)]
-)
+@pytest.mark.parametrize("size", [(1, 4096), (65, 4096), (4, 15), (4, 2**20 + 1), (4, 100.5), (63, 2**20 - 1)])
 def test_sizes_past_the_limits_are_refused(size):
     with pytest.raises(ValueError, match="num_channels|frame_len"):
         ba.vectorize(*size)

@@ -29,9 +29,7 @@ def check_call(name, args):
     for signature in re.findall(rf"{name}\(self: [\w.]+(.*)\) ->", getattr(REAL_SOURCE, name).__doc__):
         parameters = re.findall(r", \w+: (?:\w+\.)*(\w+)( =)?", signature)
         required = sum(not default for _, default in parameters)
-        typed = all(
-            isinstance(arg, _TYPES.get(kind, ())) for arg, (kind, _) in zip(args, parameters, strict=False)
-        )
+        typed = all(isinstance(arg, _TYPES.get(kind, ())) for arg, (kind, _) in zip(args, parameters, strict=False))
         if typed and required <= len(args) <= len(parameters):
             return
     raise TypeError(f"uhd.usrp_source.{name} does not take {args}")
@@ -99,6 +97,4 @@ class UsrpStandIn(gr.sync_block):
 
 def stand_in_for(kinds, channels, **options):
     """A class to put in place of `uhd.usrp_source`."""
-    return type(
-        "UsrpStandIn", (UsrpStandIn,), {"scene": ba.simulation.random_scene(kinds, channels, 20, **options)}
-    )
+    return type("UsrpStandIn", (UsrpStandIn,), {"scene": ba.simulation.random_scene(kinds, channels, 20, **options)})

@@ -34,7 +34,7 @@ class Balanced:
         offsets = (filters @ (mean - image * mean.conj())[..., None]).astype(np.complex64)
         mirrored = (-filters * image[:, None, :]).conj().astype(np.complex64)
         out = np.empty((*filters.shape[:2], self.moments.num_samples), np.complex64)
-        indices, has_image = np.arange(len(self.image))[frames], image.any(axis=1)
+        indices, has_image = np.arange(len(self.image))[frames], np.count_nonzero(image, axis=1)
         for k, (rows, direct) in enumerate(zip(out, filters.astype(np.complex64), strict=True)):
             x = self.moments.frames[indices[k]]
             np.matmul(direct, x, out=rows)
@@ -73,9 +73,7 @@ def balance(moments: Moments) -> Balanced:
         normal += ridge * np.eye(image.shape[1])
         fitted = image[todo] + np.linalg.solve(normal, (target - ridge * image[todo])[..., None])[..., 0]
         image[todo] = fitted / np.maximum(1, np.abs(fitted).max(axis=1, keepdims=True) / _MAX_IMAGE)
-        covariance, complementary = _corrected(
-            moments.covariance[todo], moments.complementary[todo], image[todo]
-        )
+        covariance, complementary = _corrected(moments.covariance[todo], moments.complementary[todo], image[todo])
         values[todo], vectors[todo] = principal_axes(covariance)
     return Balanced(moments, image, values, vectors)
 

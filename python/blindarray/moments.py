@@ -7,9 +7,7 @@ import numpy as np
 
 DEAD_CHANNEL_POWER = 1e-5  # of the strongest channel's
 NULL_EIGENVALUE = 1e-10  # of the frame's power
-# No real array keeps a source to one column more exactly than this: in power, and as the cosine of two columns.
-DYNAMIC_RANGE = 1e-3
-SAME_COLUMN_COSINE = 0.995
+DYNAMIC_RANGE = 1e-3  # of a source's power: no real array keeps it to one column more exactly
 CACHED_VALUES = 2**17  # complex values that a core's cache holds
 
 

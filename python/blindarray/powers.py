@@ -10,9 +10,14 @@ def source_powers(columns: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, f
     `columns` (axes, sources) and `noise` (axes, axes) are in whitened axes, where the identity is the covariance.
     """
     terms = np.concatenate([np.einsum("ip,jp->pij", columns, columns.conj()), noise[None]])
-    design = np.ascontiguousarray(terms, complex).reshape(len(terms), -1).view(float).T
-    fitted = nonnegative_fit(design, np.eye(len(noise), dtype=complex).ravel().view(float))
+    design = real_rows(terms).T
+    fitted = nonnegative_fit(design, real_rows(np.eye(len(noise))[None])[0])
     return fitted[:-1], float(fitted[-1])
+
+
+def real_rows(matrices: np.ndarray) -> np.ndarray:
+    """Each of the complex `matrices` as a row of real numbers."""
+    return np.ascontiguousarray(matrices, complex).reshape(len(matrices), -1).view(float)
 
 
 def nonnegative_fit(design: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -88,14 +88,10 @@ def _checked(tags: Mapping[str, Any]) -> dict[str, Any]:
     if "rx_freq" in tags:
         fields["rx_freq"] = float(tags["rx_freq"]) if finite(tags["rx_freq"]) else None
     if "rx_rate" in tags:
-        fields["rx_rate"] = (
-            float(tags["rx_rate"]) if finite(tags["rx_rate"]) and tags["rx_rate"] > 0 else None
-        )
+        fields["rx_rate"] = float(tags["rx_rate"]) if finite(tags["rx_rate"]) and tags["rx_rate"] > 0 else None
     if "rx_time" in tags:
         time = tags["rx_time"]
-        valid = (
-            isinstance(time, tuple | list) and len(time) == 2 and all(map(finite, time)) and sum(time) >= 0
-        )
+        valid = isinstance(time, tuple | list) and len(time) == 2 and all(map(finite, time)) and sum(time) >= 0
         fields["rx_time"] = as_time(int(time[0]), float(time[1])) if valid else None
     elif tags.get("gap"):
         fields["rx_time"] = None

@@ -5,9 +5,7 @@ import math
 
 def hertz_text(frequency: float, sign: str = "", digits: int = 5) -> str:
     """With a prefix that suits its size. `sign` is "+" to show it always."""
-    scale, prefix = next(
-        ((s, p) for s, p in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(frequency) >= s), (1, "")
-    )
+    scale, prefix = next(((s, p) for s, p in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(frequency) >= s), (1, ""))
     return f"{frequency / scale:{sign}.{digits}g} {prefix}Hz"
 
 

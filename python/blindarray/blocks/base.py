@@ -94,9 +94,7 @@ class Outlet:
 
     def open(self) -> None:
         listed = self._block.message_subscribers(self._port)
-        self._subscribers = (
-            [] if pmt.is_null(listed) else [pmt.nth(i, listed) for i in range(pmt.length(listed))]
-        )
+        self._subscribers = [] if pmt.is_null(listed) else [pmt.nth(i, listed) for i in range(pmt.length(listed))]
         self._each(self._block.message_port_unsub)
 
     def publish(self, message: Any) -> None:

@@ -50,9 +50,7 @@ class direction_finder(Guarded, gr.basic_block):
 
     def set_reference_bearing(self, reference_bearing: float | None) -> None:
         """Where the calibration source is, in degrees; None for a reference fed to all channels in phase."""
-        self._reference = (
-            None if reference_bearing is None else checks.number("reference_bearing", reference_bearing)
-        )
+        self._reference = None if reference_bearing is None else checks.number("reference_bearing", reference_bearing)
 
     def set_calibrating(self, calibrating: bool) -> None:
         """While true, and at least once, calibrate on the strongest source of each reliable estimate."""

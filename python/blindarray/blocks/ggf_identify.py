@@ -84,9 +84,7 @@ class ggf_identify(Guarded, gr.sync_block):
         frames, count = input_items[0], len(input_items[0])
         tags = self.get_tags_in_window(0, 0, count)
         places = self._clock.places(tags, self.nitems_read(0), count)
-        contexts = list(
-            zip(places, input_items[1].tolist() if self._count_is_input else [None] * count, strict=True)
-        )
+        contexts = list(zip(places, input_items[1].tolist() if self._count_is_input else [None] * count, strict=True))
         messages = {}
         if not self._worker:
             messages = {index: self._publish(estimate) for index, estimate in self._follow(frames, contexts)}
@@ -109,14 +107,10 @@ class ggf_identify(Guarded, gr.sync_block):
         if last := self._follower.last():
             self._publish(last)
 
-    def _follow(
-        self, frames: np.ndarray, contexts: list[tuple[Place, int | None]]
-    ) -> list[tuple[int, Estimate]]:
+    def _follow(self, frames: np.ndarray, contexts: list[tuple[Place, int | None]]) -> list[tuple[int, Estimate]]:
         """The estimates that are due, each with its index in the batch. A context has the count port's value."""
         counts = ImproperCounts(frames, DetectorSettings())
-        due = [
-            self._follower.advance(counts, i, place.stamp, given) for i, (place, given) in enumerate(contexts)
-        ]
+        due = [self._follower.advance(counts, i, place.stamp, given) for i, (place, given) in enumerate(contexts)]
         return [(index, estimate) for index, estimate in enumerate(due) if estimate]
 
     def _publish(self, estimate: Estimate) -> Any:

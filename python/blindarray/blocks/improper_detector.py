@@ -40,9 +40,7 @@ class improper_detector(Guarded, gr.sync_block):
         channels, self._frame_len = item.shape
         self._settings = DetectorSettings(method, pfa, max_rank, model)
         self._announcer = Announcer(hold)
-        self._worker = (
-            LiveWorker(self._count, buffers.frames_per_live_job(item)) if checks.flag("live", live) else None
-        )
+        self._worker = LiveWorker(self._count, buffers.frames_per_live_job(item)) if checks.flag("live", live) else None
         outputs = gr.py_io_signature(0, 2, [np.int32, (np.float32, (channels,))])
         gr.sync_block.__init__(self, "improper_detector", [item], outputs)
         self.set_max_noutput_items(buffers.frames_per_batch(item))

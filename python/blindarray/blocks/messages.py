@@ -28,9 +28,7 @@ def to_pmt(value: Any, key: str = "") -> Any:
             pmt.vector_set(vector, index, to_pmt(entry))
         return vector
     value = value.item() if isinstance(value, np.generic) else value
-    return {bool: pmt.from_bool, int: pmt.from_long, float: pmt.from_double, str: pmt.intern}[type(value)](
-        value
-    )
+    return {bool: pmt.from_bool, int: pmt.from_long, float: pmt.from_double, str: pmt.intern}[type(value)](value)
 
 
 def mixing_message(fields: Fields, mixing: np.ndarray) -> Any:
@@ -44,9 +42,7 @@ def mixing_parts(message: Any) -> tuple[Fields, Identification]:
         fields = pmt.to_python(pmt.car(message))
         return fields, identification_of(fields, pmt.c32vector_elements(pmt.cdr(message)))
     except (RuntimeError, ValueError, TypeError, KeyError):
-        raise ValueError(
-            "not a mixing message: a PDU with num_channels, num_sources and that many values"
-        ) from None
+        raise ValueError("not a mixing message: a PDU with num_channels, num_sources and that many values") from None
 
 
 def from_message(message: Any) -> Identification:

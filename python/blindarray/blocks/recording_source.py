@@ -25,9 +25,7 @@ class recording_source(SampleSource):
         variable: str | None = None,
         repeat: bool = False,
     ) -> None:
-        self.recording = source = open_quietly(
-            [paths], datatype, num_channels, sample_rate, frequency, variable
-        )
+        self.recording = source = open_quietly([paths], datatype, num_channels, sample_rate, frequency, variable)
         piece_len = buffers.samples_per_buffer(source.num_channels) // 16
         super().__init__(
             "recording_source",

@@ -35,7 +35,7 @@ class SampleSource(Guarded, gr.sync_block):
             repeat,
         )
         self._position, self._marks = 0, deque(marks)
-        self._piece = np.zeros((num_channels, 0), np.complex64)
+        self._piece: np.ndarray = np.zeros((num_channels, 0), np.complex64)
 
     @guarded
     def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
@@ -44,9 +44,7 @@ class SampleSource(Guarded, gr.sync_block):
                 return DONE
             self._position, self._marks = 0, deque([(0, {"gap": True}), *self._all_marks])
         if not self._piece.size:
-            self._piece = self._read(
-                self._position, int(min(self._piece_len, self._num_samples - self._position))
-            )
+            self._piece = self._read(self._position, int(min(self._piece_len, self._num_samples - self._position)))
         count = min(self._piece.shape[1], len(output_items[0]))
         for output, samples in zip(output_items, self._piece, strict=True):
             output[:count] = samples[:count]

@@ -88,9 +88,7 @@ class separate(Guarded, gr.interp_block):
         if not (pmt.is_pdu(message) and pmt.is_c32vector(pmt.cdr(message))):
             return True
         ids = pmt.dict_ref(pmt.car(message), _SOURCE_IDS, pmt.PMT_NIL)
-        return not pmt.equal(ids, self._ids_pmt) or self._separator.is_stale(
-            pmt.c32vector_elements(pmt.cdr(message))
-        )
+        return not pmt.equal(ids, self._ids_pmt) or self._separator.is_stale(pmt.c32vector_elements(pmt.cdr(message)))
 
     def _adopt(self, message: Any) -> None:
         _, result = mixing_parts(message)
@@ -100,9 +98,7 @@ class separate(Guarded, gr.interp_block):
             self._ids, self._reported = result.source_ids.tolist(), -1
             self._rows = self._ports.assign(self._ids)
             self._num_crowded += len(self._rows) < len(self._ids)
-            self._log.warn(
-                self._num_crowded, f"{len(self._ids)} sources, but only {len(self._ports)} outputs"
-            )
+            self._log.warn(self._num_crowded, f"{len(self._ids)} sources, but only {len(self._ports)} outputs")
 
     def _separate(
         self, frames: np.ndarray, outputs: list[np.ndarray], start: int, end: int, places: list[Place]
@@ -111,9 +107,7 @@ class separate(Guarded, gr.interp_block):
         while start < end:
             signals = self._separator.separate(frames[start : min(end, start + self._batch)])
             for port, output in enumerate(outputs):
-                output[start : start + len(signals)] = (
-                    signals[:, self._rows[port]] if port in self._rows else 0
-                )
+                output[start : start + len(signals)] = signals[:, self._rows[port]] if port in self._rows else 0
             if self._reported != self._separator.num_designs:
                 self._reported = self._separator.num_designs
                 self._report(places[start].stamp)
@@ -126,6 +120,4 @@ class separate(Guarded, gr.interp_block):
         ids[ports], sinr[ports] = np.array(self._ids)[rows], decibels(self._separator.sinr[rows])
         self.source_ids, self.sinr_db = ids, sinr
         if self._outlet.is_connected:
-            self._outlet.publish(
-                to_pmt({"source_ids": ids, "sinr_db": sinr, **place_fields(stamp, self._frame_len)})
-            )
+            self._outlet.publish(to_pmt({"source_ids": ids, "sinr_db": sinr, **place_fields(stamp, self._frame_len)}))

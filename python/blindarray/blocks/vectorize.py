@@ -72,9 +72,7 @@ class vectorize(Guarded, gr.basic_block):
         for run in self._framer.runs(end, len(out)):
             first, count = run.stamp.sample_offset - start, run.num_frames
             for channel, samples in enumerate(input_items):
-                out[made : made + count, channel] = samples[first : first + count * self._frame_len].reshape(
-                    count, -1
-                )
+                out[made : made + count, channel] = samples[first : first + count * self._frame_len].reshape(count, -1)
             self._write_tags(run, self.nitems_written(0) + made)
             made += count
         while self._other_tags and self._other_tags[0][0] < self._framer.position:

@@ -44,13 +44,9 @@ def run(options: Namespace) -> int:
     for note in recording.notes:
         tell(note)
     usual = max(min(checks.DEFAULT_FRAME_LEN, recording.num_samples), checks.MIN_FRAME_LEN)
-    _, frame_len = checks.frame_shape(
-        recording.num_channels, usual if options.frame_len is None else options.frame_len
-    )
+    _, frame_len = checks.frame_shape(recording.num_channels, usual if options.frame_len is None else options.frame_len)
     memory = DEFAULT_MEMORY if options.memory is None else options.memory
-    tracker = SourceTracker(
-        recording.num_channels, options.num_sources, IdentifySettings(options.method), memory
-    )
+    tracker = SourceTracker(recording.num_channels, options.num_sources, IdentifySettings(options.method), memory)
     batches = recording.batches(frame_len, "auto" if options.settling_time is None else options.settling_time)
     locator, outputs = _locator(options, recording), _outputs(options, recording)
 
@@ -120,9 +116,7 @@ def _locator(options: Namespace, recording: Recording) -> Locator | None:
             "bearings need the channels' phases: --calibration, --calibrate-at, --calibrate-common or --matched"
         )
     geometry.in_wavelengths(recording.frequency)
-    return Locator(
-        geometry, load_calibration(options.calibration) if options.calibration else None, options.matched
-    )
+    return Locator(geometry, load_calibration(options.calibration) if options.calibration else None, options.matched)
 
 
 def _located(found: Iterator[Finding], locator: Locator, options: Namespace) -> Iterator[Finding]:

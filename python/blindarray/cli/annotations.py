@@ -35,21 +35,16 @@ class Annotations:
     def _metadata(self) -> Fields:
         recording = self._recording
         if not recording.sigmf_pair:
-            fields = global_fields(recording.num_channels, recording.sample_rate) | {
-                "core:metadata_only": True
-            }
-            tunings = {0: {}} | {
-                at: {"core:frequency": tags["rx_freq"]} for at, tags in recording.marks if "rx_freq" in tags
-            }
+            described = global_fields(recording.num_channels, recording.sample_rate) | {"core:metadata_only": True}
+            tunings: dict[int, Fields] = {0: {}}
+            tunings |= {at: {"core:frequency": tags["rx_freq"]} for at, tags in recording.marks if "rx_freq" in tags}
             return {
-                "global": fields,
+                "global": described,
                 "captures": [{"core:sample_start": at, **tuning} for at, tuning in tunings.items()],
             }
         content = recording.sigmf_pair[0]
         fields = {
-            key: value
-            for key, value in content["global"].items()
-            if key not in ("core:dataset", "core:collection")
+            key: value for key, value in content["global"].items() if key not in ("core:dataset", "core:collection")
         }
         others = [entry for entry in fields.get("core:extensions", []) if entry != EXTENSION]
         return {"captures": [], **content, "global": fields | {"core:extensions": [*others, EXTENSION]}}

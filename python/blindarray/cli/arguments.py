@@ -43,9 +43,7 @@ def _simulate(command: argparse.ArgumentParser) -> None:
     add("--rate", type=float, default=1e6, metavar="HZ", help="the sample rate (default: 1e6)")
     add("--frequency", type=float, metavar="HZ", help="the tuning")
     add("--faults", action="store_true", help="add DC, an IQ image, and unequal gains and phases")
-    add(
-        "--bearings", type=_numbers, default=(), metavar="DEG,...", help="one for each source; needs an array"
-    )
+    add("--bearings", type=_numbers, default=(), metavar="DEG,...", help="one for each source; needs an array")
     add("--seed", type=int, default=0)
     add("--split", action="store_true", help="a recording for each channel: NAME-0, NAME-1...")
     add("--overwrite", action="store_true", help="replace a recording of that name")

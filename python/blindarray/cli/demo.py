@@ -39,26 +39,19 @@ def run(options: Namespace) -> int:
         [from_message(messages.get_message(i)) for i in range(messages.num_messages())],
         source.scene,
     )
-    print(
-        f"{len(_KINDS)} sources on {_CHANNELS} antennas at {_SNR_DB} dB, through a receiver with DC and IQ imbalance"
-    )
-    print(
-        f"array_simulator > vectorize > improper_detector, ggf_identify: {_FRAMES} frames of {_FRAME_LEN} samples\n"
-    )
+    print(f"{len(_KINDS)} sources on {_CHANNELS} antennas at {_SNR_DB} dB, through a receiver with DC and IQ imbalance")
+    print(f"array_simulator > vectorize > improper_detector, ggf_identify: {_FRAMES} frames of {_FRAME_LEN} samples\n")
     print(f"Improper sources: {_tally(counts.data())} (truth: {scene.num_improper})")
     print(f"All sources:      {_tally([result.num_sources for result in results])} (truth: {len(_KINDS)})\n")
     last = results[-1]
     for sent, truth, estimate in zip(
         scene.sources, scene.mixing.T, align_columns(scene.mixing, last.mixing).T, strict=True
     ):
-        print(
-            f"{sent.kind:<6}{carrier_text(sent.carrier * _RATE, True):>12}  truth     {_column_text(truth)}"
-        )
+        print(f"{sent.kind:<6}{carrier_text(sent.carrier * _RATE, True):>12}  truth     {_column_text(truth)}")
         print(f"{'':20}estimate  {_column_text(estimate)}")
     verdict = "reliable" if last.reliable else f"not reliable: {last.reason}"
-    print(
-        f"\nError of the mixing matrix, up to column order and scale: {mixing_error(scene.mixing, last.mixing):.4f} ({verdict})"
-    )
+    error = mixing_error(scene.mixing, last.mixing)
+    print(f"\nError of the mixing matrix, up to column order and scale: {error:.4f} ({verdict})")
     return 0
 
 

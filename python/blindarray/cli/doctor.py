@@ -18,7 +18,12 @@ _BLOCK_FILE = "blindarray_vectorize.block.yml"
 _NEEDED = {name: name for name in ("numpy", "scipy", "threadpoolctl", "sigmf", "tqdm", "matplotlib")} | {
     "dateutil": "python-dateutil"
 }
-_TRY_GNURADIO = "from gnuradio import blocks, gr; import numpy; blocks.vector_source_c(numpy.ones(2, 'F')); print(gr.version())"
+_TRY_GNURADIO = """
+import numpy
+from gnuradio import blocks, gr
+blocks.vector_source_c(numpy.ones(2, "F"))
+print(gr.version())
+"""
 _TRY_PACKAGE = "from gnuradio import blindarray; print(blindarray.__version__)"
 
 
@@ -33,7 +38,9 @@ def run(options: Namespace) -> int:
 def _findings() -> Iterator[Finding]:
     python = shlex.quote(sys.executable)
     if missing := [package for module, package in _NEEDED.items() if not find_spec(module)]:
-        remedy = f"{python} -m pip install {' '.join(missing)} (with a system Python, add --user --break-system-packages)"
+        remedy = (
+            f"{python} -m pip install {' '.join(missing)} (with a system Python, add --user --break-system-packages)"
+        )
         yield "FAULT", f"Python packages are missing: {', '.join(missing)}", remedy
     else:
         yield "ok", "the Python packages that it needs are there", ""
@@ -52,17 +59,23 @@ def _findings() -> Iterator[Finding]:
         yield "FAULT", f"`from gnuradio import blindarray` fails in {sys.executable}", extend_path
     yield _block_files()
     if companion := shutil.which("gnuradio-companion"):
-        interpreter = (
-            Path(companion).read_text(errors="replace").partition("\n")[0].removeprefix("#!").split()
-        )
+        interpreter = Path(companion).read_text(errors="replace").partition("\n")[0].removeprefix("#!").split()
         if "python" in interpreter[-1] and not _attempt(interpreter, _TRY_PACKAGE)[0]:
             yield (
                 "note",
                 "gnuradio-companion starts another Python, which lacks the module",
                 f"start it as {python} {shlex.quote(companion)}",
             )
-    if not find_spec("PyQt5"):
-        yield "note", "PyQt5 is missing; only array_display needs it", "install GNU Radio's Qt GUI"
+    if not qt_sinks_work():
+        remedy = "install GNU Radio's Qt GUI; with conda-forge, also its Qt 5 build of Qwt: 'qwt=6.3.0=*_0'"
+        yield "note", "GNU Radio's Qt sinks do not start; only flowgraphs with a window need them", remedy
+
+
+def qt_sinks_work() -> bool:
+    """Tried in another process, since Qt aborts where they do not."""
+    application = "from PyQt5 import QtWidgets; qt = QtWidgets.QApplication(['', '-platform', 'offscreen'])"
+    sink = "from gnuradio import qtgui; sink = qtgui.const_sink_c(8, '', 1); import os; os._exit(0)"
+    return _attempt([sys.executable], f"{application}; {sink}")[0]
 
 
 def _block_files() -> Finding:

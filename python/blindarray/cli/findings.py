@@ -9,7 +9,6 @@ import numpy as np
 from ..detection.announcer import Announcer
 from ..detection.improper import DetectorSettings, ImproperCounts
 from ..geometry.directions import Bearings
-from ..identification.publishing import Follower
 from ..identification.result import Identification
 from ..identification.tracking import SourceTracker
 from ..reports import Fields, bearing_fields, mixing_fields
@@ -42,7 +41,7 @@ class Finding:
 
 def findings(batches: Batches, tracker: SourceTracker) -> Iterator[Finding]:
     """A finding for each frame. A second thread reads and counts the next batch meanwhile."""
-    follower, announcer, health = Follower(tracker), Announcer(), ""
+    announcer, health = Announcer(), ""
     counted = (_counted(frames, stamps) for frames, stamps in batches)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, counted, None)
@@ -52,12 +51,10 @@ def findings(batches: Batches, tracker: SourceTracker) -> Iterator[Finding]:
             for index, stamp in enumerate(stamps):
                 if news := announcer.news(counts, index, stamp.num_retunes):
                     health = news.health.describe()
-                follower.advance(counts, index, stamp)
-                yield Finding(frames[index], stamp, num_improper[index], health, follower.newest[0])
+                result = tracker.advance(counts, index, num_retunes=stamp.num_retunes)
+                yield Finding(frames[index], stamp, num_improper[index], health, result)
 
 
-def _counted(
-    frames: np.ndarray, stamps: list[Stamp]
-) -> tuple[np.ndarray, list[Stamp], ImproperCounts, list[int]]:
+def _counted(frames: np.ndarray, stamps: list[Stamp]) -> tuple[np.ndarray, list[Stamp], ImproperCounts, list[int]]:
     counts = ImproperCounts(frames, DetectorSettings())
     return frames, stamps, counts, counts.counts.tolist()

@@ -60,9 +60,7 @@ class Plot:
     def _draw_counts(self, axes: Axes) -> None:
         times, improper, results = zip(*self._kept, strict=True)
         marker = "." if len(times) < 50 else ""
-        axes.step(
-            times, [r.num_sources for r in results], where="post", linewidth=3, marker=marker, label="all"
-        )
+        axes.step(times, [r.num_sources for r in results], where="post", linewidth=3, marker=marker, label="all")
         axes.step(times, improper, "--", where="post", marker=marker, label="improper")
         if doubted := [(time, r.num_sources) for time, _, r in self._kept if not r.reliable]:
             axes.plot(*zip(*doubted, strict=True), "kx", markersize=4, label="not reliable")

@@ -59,9 +59,7 @@ class Sightings(list[Sighting]):
         before, self._open = self._open, {}
         for index, source in enumerate(finding.result.source_ids.tolist()):
             if source not in before:
-                before[source] = Sighting(
-                    source, finding.stamp, finding.stamp, finding.result.mixing[:, index]
-                )
+                before[source] = Sighting(source, finding.stamp, finding.stamp, finding.result.mixing[:, index])
                 self.append(before[source])
             self._open[source] = before[source]
             before[source].extend(finding, index)

@@ -1,9 +1,10 @@
 """`analyze --separate`."""
 
+import math
 from pathlib import Path
 
 from ..recordings.sigmf_writer import SigmfWriter
-from ..separation.separator import Separator, decibels
+from ..separation.separator import Separator
 from . import tell
 from .findings import Finding
 
@@ -40,7 +41,6 @@ class SourceFiles:
 
     def close(self) -> None:
         for source, writer in self._writers.items():
-            sinr = decibels(writer.num_samples / self._error_energy[source])
-            tell(
-                f"{writer.meta_path}: estimated SINR {sinr:.0f} dB{'; it could not be separated' * bool(sinr < _POOR_SINR_DB)}"
-            )
+            sinr = 10 * math.log10(writer.num_samples / self._error_energy[source])
+            verdict = "; it could not be separated" if sinr < _POOR_SINR_DB else ""
+            tell(f"{writer.meta_path}: estimated SINR {sinr:.0f} dB{verdict}")

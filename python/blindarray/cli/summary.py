@@ -27,9 +27,7 @@ class Summary:
             self._totals[finding.result.num_sources] += 1
         self._improper[finding.num_improper] += 1
         doubts = {("Not reliable", finding.result.reason), ("Channels", finding.health)}
-        doubts |= {
-            ("Bearing in doubt", reason) for reason in (finding.bearings.reasons if finding.bearings else ())
-        }
+        doubts |= {("Bearing in doubt", reason) for reason in (finding.bearings.reasons if finding.bearings else ())}
         self._doubts.update(sorted(f"{topic}: {doubt}" for topic, doubt in doubts if doubt))
 
     def close(self) -> None:

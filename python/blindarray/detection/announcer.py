@@ -14,7 +14,8 @@ class Announcer:
     def __init__(self, hold: int = DEFAULT_HOLD) -> None:
         self.set_hold(hold)
         self._announced: tuple[int, str, int] | None = None  # count, faults and retunes
-        self._candidate, self._streak = self._announced, 0
+        self._candidate: tuple[int, str, int] | None = None
+        self._streak = 0
         self._faults, self._until_health = "", 0
         self._symptoms: tuple[int, int] | None = None
 

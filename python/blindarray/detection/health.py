@@ -38,8 +38,11 @@ def channel_health(moments: Moments, index: int) -> ChannelHealth:
     duplicated = np.tril(coherence > 1 - _DUPLICATE_RESIDUE, -1).any(axis=1)
     clipping = (_piled_at_peak(frame.real) | _piled_at_peak(frame.imag)) & ~dead
     dc_level = 10 * np.log10(np.maximum(power(moments.mean[index]) / channel_power, 1e-12))
-    dead, duplicated, clipping = (tuple(np.flatnonzero(at).tolist()) for at in (dead, duplicated, clipping))
-    return ChannelHealth(dead, duplicated, clipping, tuple(dc_level.tolist()))
+    return ChannelHealth(_numbers(dead), _numbers(duplicated), _numbers(clipping), tuple(dc_level.tolist()))
+
+
+def _numbers(channels: np.ndarray | np.bool_) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(channels).tolist())
 
 
 def _piled_at_peak(planes: np.ndarray) -> np.ndarray:
@@ -49,8 +52,6 @@ def _piled_at_peak(planes: np.ndarray) -> np.ndarray:
     """
     size = np.abs(planes)
     peak = size.max(axis=1, keepdims=True)
-    at_peak, near = (
-        np.array([np.count_nonzero(row) for row in size >= share * peak]) for share in (0.9999, 0.96)
-    )
+    at_peak, near = (np.array([np.count_nonzero(row) for row in size >= share * peak]) for share in (0.9999, 0.96))
     near_peak = near - at_peak
     return (at_peak >= max(4, planes.shape[1] / 500)) & (at_peak > near_peak) & (near_peak > 0)

@@ -101,18 +101,16 @@ class ImproperCounts:
         if self._ideal:
             return self._paper[2]
         padded = np.zeros(self._frames.shape[:2])
-        for row, search in zip(padded, self.searches, strict=True):
-            strongest = [t.circularity for t in search.transmitters[: len(row)]]
-            row[: len(strongest)] = strongest
+        for index, search in enumerate(self.searches):
+            strongest = [t.circularity for t in search.transmitters[: padded.shape[1]]]
+            padded[index, : len(strongest)] = strongest
         return padded
 
     @cached_property
     def symptoms(self) -> list[tuple[int, int]]:
         """For each frame, something cheap that changes when a channel dies or is duplicated."""
         dead = self._moments.dead
-        return list(
-            zip(self._moments.rank.tolist(), (dead @ np.arange(1, dead.shape[1] + 1)).tolist(), strict=True)
-        )
+        return list(zip(self._moments.rank.tolist(), (dead @ np.arange(1, dead.shape[1] + 1)).tolist(), strict=True))
 
     def health(self, index: int) -> ChannelHealth:
         """The channel health of frame `index`."""
@@ -128,17 +126,13 @@ class ImproperCounts:
         if self._ideal:
             rank = int(self._paper[1][index])
             saturated = bool(count == self._max_rank[index] - 1)
-            return ImproperCount(
-                count, self._paper[2][index, :rank], rank, np.zeros(count), saturated, health
-            )
+            return ImproperCount(count, self._paper[2][index, :rank], rank, np.zeros(count), saturated, health)
         search = self.searches[index]
         carriers = carrier_offsets(self.balanced, index, search)
         circularity = np.array([t.circularity for t in search.transmitters])
         # Whitened columns crowd together past 2 * rank - 1 sources, and one axis tells none apart.
         saturated = count >= min(2 * search.rank - 1, MAX_SEARCH_RANK)
-        return ImproperCount(
-            count, circularity, search.rank, carriers * (sample_rate or 1), saturated, health
-        )
+        return ImproperCount(count, circularity, search.rank, carriers * (sample_rate or 1), saturated, health)
 
 
 def count_improper(

@@ -51,7 +51,8 @@ def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
     frame, peak, near = _peaks(y, width)
     kernels = _line_shapes(samples, width)
     lines: dict[int, Line] = {}
-    alive, last_circularity = np.arange(len(frame)), np.full(len(frame), np.inf)
+    alive: np.ndarray = np.arange(len(frame))
+    last_circularity: np.ndarray = np.full(len(frame), np.inf)
     for found in range(dims):
         if not len(alive):
             break
@@ -127,9 +128,7 @@ def _test(
     floor = (around_power.sum(axis=1) - line_power) / (around.shape[1] - 1)
     possible = _strength(line_power, samples - dims) > limits.strength
     passed = possible & (line_power > limits.contrast * floor)
-    over_most_bins = (0.5 * limits.strength * around_power < line_power[:, None]).sum(axis=1) > around.shape[
-        1
-    ] // 2
+    over_most_bins = (0.5 * limits.strength * around_power < line_power[:, None]).sum(axis=1) > around.shape[1] // 2
     doubtful, sure = np.flatnonzero(possible & ~passed & over_most_bins), np.flatnonzero(passed)
     # A faint line from the column of a far stronger one is its sideband, and would add nothing.
     faint, strong = np.nonzero(
@@ -199,7 +198,5 @@ def _product_index(dims: int) -> np.ndarray:
 def _line_shapes(samples: int, width: int) -> np.ndarray:
     """How a steady line at each of `_OFFSETS` spreads over the bins, with unit norm: (bins, offsets)."""
     distance = _OFFSETS - (np.arange(width) - width // 2)[:, None]
-    shapes = (
-        np.exp(1j * np.pi * distance * (1 - 1 / samples)) * np.sinc(distance) / np.sinc(distance / samples)
-    )
+    shapes = np.exp(1j * np.pi * distance * (1 - 1 / samples)) * np.sinc(distance) / np.sinc(distance / samples)
     return (shapes / np.linalg.norm(shapes, axis=0)).astype(np.complex64)

@@ -26,9 +26,7 @@ class Thresholds:
 
 
 @lru_cache(maxsize=4096)
-def line_thresholds(
-    dims: int, num_samples: int, window: int, method: str, pfa: float, *, searched: bool
-) -> Thresholds:
+def line_thresholds(dims: int, num_samples: int, window: int, method: str, pfa: float, *, searched: bool) -> Thresholds:
     """Thresholds in `dims` dimensions, with the variance measured over `window` bins.
 
     `searched` is true for a line's first source, which was looked for over the whole band. Each of the two
@@ -41,14 +39,12 @@ def line_thresholds(
         chance = min(chance, np.interp(dims * np.log(num_samples), _STRENGTHS, tail))
     elif method == "mdl":
         chance = np.interp(max(dims, 2) * np.log(num_samples), _STRENGTHS, tail)
-    strength = _STRENGTHS[min(np.searchsorted(-tail, -chance), len(tail) - 1)]
+    strength = _STRENGTHS[min(int(np.searchsorted(-tail, -chance)), len(tail) - 1)]
 
     # A measured variance is a Gamma variable, independent of the line: average the tail over it.
     shape = window - 1
     ratio = np.geomspace(1e-3, 4, 400)
-    weight = np.exp(shape * np.log(shape * ratio) - shape * ratio - gammaln(shape)) * np.log(
-        ratio[1] / ratio[0]
-    )
+    weight = np.exp(shape * np.log(shape * ratio) - shape * ratio - gammaln(shape)) * np.log(ratio[1] / ratio[0])
     contrasts = strength * np.geomspace(1, 100, 250)
     chances = np.interp(np.outer(contrasts, ratio), _STRENGTHS, tail) @ weight
     return Thresholds(strength, contrasts[min(np.searchsorted(-chances, -chance), len(contrasts) - 1)])

@@ -50,9 +50,7 @@ def search_frames(balanced: Balanced, max_rank: np.ndarray, method: str, pfa: fl
             for first in range(0, len(frames), step):
                 batch = frames[first : first + step]
                 y = balanced.filtered(batch, whitener[batch, :rank])
-                for index, lines in zip(
-                    batch, _lines_at_all_lengths(y, method, pfa / len(tries)), strict=True
-                ):
+                for index, lines in zip(batch, _lines_at_all_lengths(y, method, pfa / len(tries)), strict=True):
                     transmitters = group_lines(lines, balanced.values[index, :rank])
                     if not best[index].rank or len(transmitters) > len(best[index].transmitters):
                         best[index] = Search(rank, transmitters)
@@ -97,9 +95,7 @@ def _lines_at_all_lengths(y: np.ndarray, method: str, pfa: float) -> list[list[L
     for pieces in splits[1:]:
         length = samples // pieces
         cut = y[:, :, : pieces * length].reshape(count, dims, pieces, length).swapaxes(1, 2)
-        for piece, found in enumerate(
-            find_lines(cut.reshape(-1, dims, length), method, pfa / len(splits) / pieces)
-        ):
+        for piece, found in enumerate(find_lines(cut.reshape(-1, dims, length), method, pfa / len(splits) / pieces)):
             lines[piece // pieces] += [line for line in found if line.circularity[0] > _FAINT_IN_A_PIECE]
     return lines
 
@@ -110,8 +106,6 @@ def axes_above_noise(values: np.ndarray, rank: np.ndarray, num_samples: int) -> 
     left = rank[:, None] - signals
     values = np.where(left > 0, values, 1)
     count = np.maximum(left, 1)
-    total, log_total = (
-        np.cumsum((v * (left > 0))[:, ::-1], axis=1)[:, ::-1] for v in (values, np.log(values))
-    )
+    total, log_total = (np.cumsum((v * (left > 0))[:, ::-1], axis=1)[:, ::-1] for v in (values, np.log(values)))
     misfit = count * np.log(np.maximum(total, np.finfo(float).tiny) / count) - log_total
     return np.where(left > 0, num_samples * misfit - left**2, np.inf).argmin(axis=1)

@@ -21,9 +21,7 @@ class Transmitter:
     axis: np.ndarray  # its whitened column, unit norm
     blur: float
     lines: list[tuple[float, float]]  # (circularity, frequency) of each line
-    shared_line: (
-        float | None
-    )  # the frequency of its first line, if others are on it too: `axis` is then rough
+    shared_line: float | None  # the frequency of its first line, if others are on it too: `axis` is then rough
 
     @property
     def circularity(self) -> float:
@@ -55,16 +53,14 @@ def group_lines(lines: list[Line], powers: np.ndarray) -> list[Transmitter]:
 def _grouped(lines: list[Line]) -> list[Transmitter]:
     found: list[Transmitter] = []
     shared: list[np.ndarray] = []  # bases, (sources, axes), of lines whose single columns are not known
-    # A line of one source shows its column, so those come first, the sharpest ahead; sidebands add nothing, so they come last.
+    # A line of one source shows its column, so those come first, the sharpest ahead. Sidebands come last.
     for line in sorted(lines, key=lambda line: (line.circularity[0] < _FAINT, len(line.axes), line.blur)):
         span = line.span
         known = [t for t in found if _holds(span, t.axis, line.blur + t.blur)]
         for transmitter in known:
             weights = power(span[: len(line.axes)].conj() @ transmitter.axis)
             if _is_near(weights.max(), line.blur + transmitter.blur) and len(known) == len(span):
-                transmitter.lines.append(
-                    (line.circularity[weights.argmax()], line.frequency[weights.argmax()])
-                )
+                transmitter.lines.append((line.circularity[weights.argmax()], line.frequency[weights.argmax()]))
         num_new = min(len(line.axes), len(span) - len(known))
         if num_new <= 0 or any(all(_holds(basis, axis, line.blur) for axis in line.axes) for basis in shared):
             continue
@@ -79,9 +75,7 @@ def _shrunk(line: Line, scales: np.ndarray) -> Line:
     if len(line.axes) == 1 and line.shadow is None:
         return Line(line.frequency, line.circularity, [_unit(scales * line.axes[0])], line.blur)
     count, span = len(line.axes), line.span * scales
-    _, strengths, leading = np.linalg.svd(
-        span[:count] * np.sqrt(line.circularity)[:, None], full_matrices=False
-    )
+    _, strengths, leading = np.linalg.svd(span[:count] * np.sqrt(line.circularity)[:, None], full_matrices=False)
     real = _FAINT_AXIS * strengths**2 > DYNAMIC_RANGE * strengths[0] ** 2
     if not real.all():
         return replace(line, axes=list(leading[real]), shadow=None)

@@ -71,9 +71,7 @@ class CountChart(_Chart):
             painter.drawPolyline(
                 QtGui.QPolygonF([point(at, n) for age, until, n in spans[name] for at in (age, until)])
             )
-            self._label(
-                painter, QtCore.QPointF(area.left() + 45 + 130 * place, 12), f"{name} sources", colour
-            )
+            self._label(painter, QtCore.QPointF(area.left() + 45 + 130 * place, 12), f"{name} sources", colour)
 
 
 class Compass(_Chart):
@@ -83,9 +81,7 @@ class Compass(_Chart):
         centre, radius = QtCore.QRectF(self.rect()).center(), min(self.width(), self.height()) / 2 - 38
 
         def point(angle: float, reach: float) -> QtCore.QPointF:
-            return centre + reach * QtCore.QPointF(
-                math.cos(math.radians(angle)), -math.sin(math.radians(angle))
-            )
+            return centre + reach * QtCore.QPointF(math.cos(math.radians(angle)), -math.sin(math.radians(angle)))
 
         painter.setPen(self._grid_pen())
         painter.drawEllipse(centre, radius, radius)
@@ -97,10 +93,8 @@ class Compass(_Chart):
         for needle in self._state.view.needles:
             colour = source_colour(needle.source_id)
             painter.setPen(QtGui.QPen(colour, 1.5, QtCore.Qt.DotLine))
-            for angle in needle.alternatives:
-                painter.drawLine(centre, point(angle, 0.8 * radius))
-            painter.setPen(
-                QtGui.QPen(colour, 3, QtCore.Qt.SolidLine if needle.reliable else QtCore.Qt.DashLine)
-            )
+            for other in needle.alternatives:
+                painter.drawLine(centre, point(other, 0.8 * radius))
+            painter.setPen(QtGui.QPen(colour, 3, QtCore.Qt.SolidLine if needle.reliable else QtCore.Qt.DashLine))
             painter.drawLine(centre, point(needle.angle, 0.8 * radius))
             self._label(painter, point(needle.angle, 0.8 * radius + 9), str(needle.source_id), colour)

@@ -47,9 +47,7 @@ class DisplayState:
 
     def __init__(self, history: float) -> None:
         self.history, self.view = history, View()
-        self._steps: dict[str, deque[tuple[float, int]]] = {
-            n: deque(maxlen=_MOST_STEPS) for n in ("all", "improper")
-        }
+        self._steps: dict[str, deque[tuple[float, int]]] = {n: deque(maxlen=_MOST_STEPS) for n in ("all", "improper")}
         self._lock = threading.Lock()
 
     def steps(self) -> dict[str, list[tuple[float, int]]]:
@@ -70,9 +68,7 @@ class DisplayState:
 
     def _from_mixing(self, fields: Fields) -> Fields:
         self._step("all", int(fields["num_sources"]))
-        sources = zip(
-            *(fields[key] for key in ("source_ids", "carrier_offsets", "powers", "uncertainty")), strict=True
-        )
+        sources = zip(*(fields[key] for key in ("source_ids", "carrier_offsets", "powers", "uncertainty")), strict=True)
         rows = tuple(
             (
                 str(source),
@@ -99,9 +95,7 @@ class DisplayState:
 
     def _from_separation(self, fields: Fields) -> Fields:
         ports = enumerate(zip(fields["source_ids"], fields["sinr_db"], strict=True))
-        return {
-            "outputs": tuple((int(source), f"{port} (SINR {sinr:.0f} dB)") for port, (source, sinr) in ports)
-        }
+        return {"outputs": tuple((int(source), f"{port} (SINR {sinr:.0f} dB)") for port, (source, sinr) in ports)}
 
     def _step(self, name: str, count: int) -> None:
         with self._lock:

@@ -25,9 +25,7 @@ class Geometry:
 
     def __post_init__(self) -> None:
         frequency = checks.optional_positive("frequency", self.frequency)
-        unit = checks.one_of(
-            "unit", self.unit or ("metres" if frequency else "wavelengths"), ("metres", "wavelengths")
-        )
+        unit = checks.one_of("unit", self.unit or ("metres" if frequency else "wavelengths"), ("metres", "wavelengths"))
         try:
             positions = np.array(self.positions, float)
         except (TypeError, ValueError):
@@ -46,9 +44,7 @@ class Geometry:
         frequency = self.frequency or stream_frequency
         if self.unit == "metres" and not frequency:
             raise ValueError("positions in metres need a frequency, and none was given or tagged")
-        positions = self.positions * (
-            frequency / SPEED_OF_LIGHT if frequency and self.unit == "metres" else 1
-        )
+        positions = self.positions * (frequency / SPEED_OF_LIGHT if frequency and self.unit == "metres" else 1)
         if np.ptp(positions, axis=0).max() > MAX_APERTURE:
             raise ValueError(f"positions span more than {MAX_APERTURE} wavelengths; is the unit right?")
         return positions

@@ -30,9 +30,7 @@ class Calibration:
             raise ValueError("gains must hold a finite number for each of two or more channels")
         weak = np.flatnonzero(np.abs(gains) <= _WEAKEST_GAIN * np.abs(gains).max())
         if len(weak):
-            raise ValueError(
-                f"gains: channel {weak[0]} is more than 30 dB under the strongest; is it connected?"
-            )
+            raise ValueError(f"gains: channel {weak[0]} is more than 30 dB under the strongest; is it connected?")
         object.__setattr__(self, "gains", gains)
         object.__setattr__(self, "frequency", checks.optional_positive("frequency", self.frequency))
 
@@ -43,8 +41,7 @@ class Calibration:
         gains = [[gain.real, gain.imag] for gain in self.gains.tolist()]
         draft = path.with_name(f".{path.name}.{os.getpid()}")
         draft.write_text(
-            json.dumps({"format": FORMAT, "version": VERSION, "frequency": self.frequency, "gains": gains})
-            + "\n"
+            json.dumps({"format": FORMAT, "version": VERSION, "frequency": self.frequency, "gains": gains}) + "\n"
         )
         draft.replace(path)
 
@@ -76,9 +73,7 @@ def calibrate(
             raise ValueError("a bearing needs a geometry")
         steering = as_geometry(geometry).steering(checks.number("bearing", bearing), frequency)[:, 0]
         if len(steering) != len(gains):
-            raise ValueError(
-                f"geometry has {len(steering)} antennas, but the column has {len(gains)} channels"
-            )
+            raise ValueError(f"geometry has {len(steering)} antennas, but the column has {len(gains)} channels")
         gains = gains / steering
     scale = np.sqrt(np.mean(np.abs(gains) ** 2)) or 1
     return Calibration(gains * np.exp(-1j * np.angle(gains[0])) / scale, frequency)
@@ -94,12 +89,8 @@ def load_calibration(path: str | os.PathLike) -> Calibration:
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise ValueError(f'it lacks "format": "{FORMAT}"')
         if content["version"] != VERSION:
-            raise ValueError(
-                f"it has version {content['version']!r}, and this release reads version {VERSION}"
-            )
-        return Calibration(
-            np.array([complex(real, imag) for real, imag in content["gains"]]), content.get("frequency")
-        )
+            raise ValueError(f"it has version {content['version']!r}, and this release reads version {VERSION}")
+        return Calibration(np.array([complex(real, imag) for real, imag in content["gains"]]), content.get("frequency"))
     except KeyError as missing:
         raise ValueError(f"{path}: not a usable calibration: it lacks {missing}") from None
     except (TypeError, ValueError) as error:

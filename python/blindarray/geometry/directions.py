@@ -64,9 +64,7 @@ def bearings(
     columns = checks.mixing_matrix(mixing, len(geometry.positions))
     if calibration is not None:
         if len(calibration.gains) != len(columns):
-            raise ValueError(
-                f"calibration has {len(calibration.gains)} channels, but mixing has {len(columns)}"
-            )
+            raise ValueError(f"calibration has {len(calibration.gains)} channels, but mixing has {len(columns)}")
         columns = columns / calibration.gains[:, None]
     positions = geometry.in_wavelengths(frequency)
     doubt = "" if getattr(mixing, "reliable", True) else UNRELIABLE_MIXING
@@ -75,9 +73,7 @@ def bearings(
     return Bearings(np.array(angles, float), np.array(fit, float), alternatives, reasons)
 
 
-def _bearing(
-    column: np.ndarray, positions: np.ndarray, doubt: str
-) -> tuple[float, float, tuple[float, ...], str]:
+def _bearing(column: np.ndarray, positions: np.ndarray, doubt: str) -> tuple[float, float, tuple[float, ...], str]:
     column = column / np.abs(column).max()
     live = np.abs(column) > _DEAD_ENTRY
     column, positions = (

@@ -19,9 +19,7 @@ OTHER_FREQUENCY = "the calibration is for another frequency"
 class Locator:
     """`phase_matched` says that the channels need no calibration, as a KrakenSDR's do not."""
 
-    def __init__(
-        self, geometry: Any, calibration: Calibration | None = None, phase_matched: bool = False
-    ) -> None:
+    def __init__(self, geometry: Any, calibration: Calibration | None = None, phase_matched: bool = False) -> None:
         self._geometry, self.calibration, self._phase_matched = (
             as_geometry(geometry),
             calibration,
@@ -41,14 +39,12 @@ class Locator:
     def calibrate(
         self, result: Identification, bearing: float | None, frequency: float | None, num_retunes: int
     ) -> bool:
-        """Calibrate on the strongest source, or on the last reference while it lasts. False if `result` cannot serve."""
+        """Calibrate on the strongest source, or on the last reference while it lasts; if `result` can serve."""
         if not (result.reliable and result.num_sources):
             return False
         ids = result.source_ids.tolist()
         column = (
-            ids.index(self._reference_id)
-            if self._reference_id in ids
-            else int(np.nan_to_num(result.powers).argmax())
+            ids.index(self._reference_id) if self._reference_id in ids else int(np.nan_to_num(result.powers).argmax())
         )
         self.calibration = calibrate(result.mixing[:, column], self._geometry, bearing, frequency)
         self._calibrated_after, self._reference_id = num_retunes, ids[column]

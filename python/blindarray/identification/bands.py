@@ -82,9 +82,7 @@ def split_into_bands(y: np.ndarray, eigenvalues: np.ndarray, vectors: np.ndarray
     count = min(_MAX_BANDS, 2 ** max(0, int(np.log2(samples / max(24, 5 * axes)))))
     width = samples // count
     window, efficiency = _window(samples)
-    spectrum = scipy.fft.fft(y * window, overwrite_x=True)[..., : count * width].reshape(
-        frames, axes, count, width
-    )
+    spectrum = scipy.fft.fft(y * window, overwrite_x=True)[..., : count * width].reshape(frames, axes, count, width)
     width *= frames
     pieces = np.ascontiguousarray(spectrum.transpose(2, 1, 0, 3)).reshape(count, axes, width)
     scales = np.sqrt(eigenvalues / eigenvalues[0])
@@ -156,9 +154,7 @@ def inverse_root(matrices: np.ndarray, degree: int) -> np.ndarray:
     return vectors * values[..., None, :] ** (-1 / degree) @ hermitian(vectors)
 
 
-def _noise_floor(
-    covariances: np.ndarray, levels: np.ndarray, bins: np.ndarray, scales: np.ndarray
-) -> NoiseFloor:
+def _noise_floor(covariances: np.ndarray, levels: np.ndarray, bins: np.ndarray, scales: np.ndarray) -> NoiseFloor:
     """The quietest bands' covariance, less the axes that stand far above a flat floor at the antennas.
 
     Those are sources that fill the band. Any other shape may be the noise's own colour, and stays.
@@ -179,9 +175,7 @@ def _noise_floor(
 def _correlation(noise: NoiseFloor, to_antennas: np.ndarray) -> float:
     """The spread that `noise` keeps once the channels are scaled to equal power: 1 if they are independent."""
     root = to_antennas @ np.linalg.cholesky(noise.covariance)
-    strengths = np.linalg.svd(
-        root / np.sqrt(power(root).sum(axis=1, keepdims=True) + 1e-30), compute_uv=False
-    )
+    strengths = np.linalg.svd(root / np.sqrt(power(root).sum(axis=1, keepdims=True) + 1e-30), compute_uv=False)
     return float(strengths[0] / strengths[-1]) ** 2
 
 

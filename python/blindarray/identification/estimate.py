@@ -44,9 +44,7 @@ class IdentifySettings:
         object.__setattr__(self, "seed", checks.whole_number("seed", self.seed, 0))
         object.__setattr__(self, "num_points", checks.whole_number("num_points", self.num_points, 2, 10_000))
         if self.core_rank is not None:
-            object.__setattr__(
-                self, "core_rank", checks.whole_number("core_rank", self.core_rank, 1, self.num_points)
-            )
+            object.__setattr__(self, "core_rank", checks.whole_number("core_rank", self.core_rank, 1, self.num_points))
 
 
 @dataclass(frozen=True)
@@ -87,9 +85,7 @@ def frame_evidence(counts: ImproperCounts, index: int, num_sources: int | None) 
     return gather(counts.balanced, index, search, axes)
 
 
-def auto_estimate(
-    counts: ImproperCounts, index: int, weighed: Weighed, *, thorough: bool = True
-) -> Identification:
+def auto_estimate(counts: ImproperCounts, index: int, weighed: Weighed, *, thorough: bool = True) -> Identification:
     """Polish the fit, refine it by likelihood if `thorough` and that can help, and judge it."""
     evidence, frame = weighed.evidence, weighed.evidence.frame
     fit = polished(weighed.fit, 2 if thorough else 1)
@@ -112,14 +108,10 @@ def auto_estimate(
     if evidence.line_columns.size:
         line, column = linear_sum_assignment(power(hermitian(evidence.line_columns) @ columns), maximize=True)
         carriers[column] = carrier_offsets(counts.balanced, index, counts.searches[index])[line]
-    return _result(
-        frame, columns, powers, uncertainty, carriers, fit, weighed.count_fault, if_imprecise, "auto"
-    )
+    return _result(frame, columns, powers, uncertainty, carriers, fit, weighed.count_fault, if_imprecise, "auto")
 
 
-def ggf_estimate(
-    balanced: Balanced, index: int, num_sources: int, settings: IdentifySettings
-) -> Identification:
+def ggf_estimate(balanced: Balanced, index: int, num_sources: int, settings: IdentifySettings) -> Identification:
     """The paper's methods: the CP decomposition of the Hessian tensor, or of its Tucker core."""
     rng, moments = np.random.default_rng(settings.seed), balanced.moments
     frame = whiten(balanced, index, min(num_sources, moments.rank[index], moments.num_samples // 3))
@@ -137,9 +129,7 @@ def ggf_estimate(
     powers, _ = source_powers(fit.columns, np.diag(1 / frame.values))
     if_imprecise = f"{verdict.TOO_FEW_SAMPLES}, or the sources are Gaussian, or the count is wrong"
     carriers = np.full(num_sources, np.nan)
-    return _result(
-        frame, fit.columns, powers, uncertainty, carriers, fit, fault, if_imprecise, settings.method
-    )
+    return _result(frame, fit.columns, powers, uncertainty, carriers, fit, fault, if_imprecise, settings.method)
 
 
 def _look_gaussian(fit: Fit) -> bool:

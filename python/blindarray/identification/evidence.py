@@ -100,21 +100,15 @@ def gather(balanced: Balanced, index: int, search: Search, axes: int) -> Evidenc
     shared_lines = sorted({t.shared_line for t in search.transmitters if t.shared_line is not None})
     lines = [np.sqrt(precision) * data for precision, data in own_lines(search, line_columns).values()]
     others = [_stretch_slices(frame.y, bands), line_slices(np.array(lines, complex).reshape(-1, axes, axes))]
-    return Evidence(
-        frame, _families(frame.y[None], bands, others, shared_lines), bands, line_columns, shared_lines
-    )
+    return Evidence(frame, _families(frame.y[None], bands, others, shared_lines), bands, line_columns, shared_lines)
 
 
 def pooled_families(y: np.ndarray, lines: Slices, like: Evidence) -> list[Slices]:
     """The evidence of several frames `y` (frames, axes, samples) with their `lines`, in the axes of `like`."""
-    return _families(
-        y, split_into_bands(y, like.frame.values, like.frame.vectors), [lines], like.shared_lines
-    )
+    return _families(y, split_into_bands(y, like.frame.values, like.frame.vectors), [lines], like.shared_lines)
 
 
-def _families(
-    y: np.ndarray, bands: Bands, second_order: list[Slices], shared_lines: list[float]
-) -> list[Slices]:
+def _families(y: np.ndarray, bands: Bands, second_order: list[Slices], shared_lines: list[float]) -> list[Slices]:
     curvature = curvature_slices(y, inverse_root(bands.peakiness, 8), bands.noise, shared_lines)
     return [joined([bands.slices(), *second_order]), curvature]
 

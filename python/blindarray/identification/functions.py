@@ -83,9 +83,7 @@ def identify(
         the relative fall in cost at which the fit stops.
     """
     frame, scale = single_precision(checks.frame(x))
-    tracker = SourceTracker(
-        len(frame), num_sources, IdentifySettings(method, seed, num_points, core_rank, tolerance)
-    )
+    tracker = SourceTracker(len(frame), num_sources, IdentifySettings(method, seed, num_points, core_rank, tolerance))
     result = tracker.update(frame)
     with np.errstate(over="ignore"):
         return replace(result, powers=result.powers * scale * scale)

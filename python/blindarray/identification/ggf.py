@@ -35,9 +35,7 @@ def hessian_tensor(y: np.ndarray, points: np.ndarray) -> np.ndarray:
     step = max(256, _CHUNK_VALUES // len(turned))
     for start in range(0, samples, step):
         part = y[:, start : start + step]
-        terms = (
-            np.concatenate([np.ones_like(part[:1]), part, part[i] * part[j].conj()]).T.copy().view(np.float32)
-        )
+        terms = np.concatenate([np.ones_like(part[:1]), part, part[i] * part[j].conj()]).T.copy().view(np.float32)
         weights = on_planes @ np.concatenate([part.real, part.imag])
         sums[0] += (np.exp(weights, out=weights) @ terms).view(np.complex64)
         sums[1] += (np.reciprocal(weights, out=weights) @ terms).view(np.complex64)
@@ -64,14 +62,13 @@ def ggf_slices(y: np.ndarray, points: np.ndarray, core_rank: int | None) -> Slic
     return plain_slices(tensor * np.sqrt(y.shape[1]), np.eye(len(y)))
 
 
-def curvature_slices(
-    y: np.ndarray, mapping: np.ndarray, noise: np.ndarray, frequencies: list[float]
-) -> Slices:
+def curvature_slices(y: np.ndarray, mapping: np.ndarray, noise: np.ndarray, frequencies: list[float]) -> Slices:
     """The Hessian tensor in the limit of small points, for all directions at once.
 
-    For whitened `y` (frames, axes, samples), that limit is the fourth-order cumulant, a single slice over the products y_i y_j. `mapping` evens out
-    its sampling noise. Impulsive noise adds a multiple of the square of its covariance `noise`, which is the
-    nuisance. Improper sources that share a line at one of `frequencies` would look dependent, so the line goes.
+    For whitened `y` (frames, axes, samples), that limit is the fourth-order cumulant, a single slice over the
+    products y_i y_j. `mapping` evens out its sampling noise. Impulsive noise adds a multiple of the square of its
+    covariance `noise`, which is the nuisance. Improper sources that share a line at one of `frequencies` would
+    look dependent, so the line goes.
     """
     frames, axes, length = y.shape
     i, j, weight = symmetric_basis(axes)
@@ -92,9 +89,7 @@ def curvature_slices(
     cumulant = moment - 2 * _square(covariance / samples)
     nuisance = _square(mapping @ noise @ hermitian(mapping))
     scale = np.sqrt(samples / _cumulant_variance(y))
-    return Slices(
-        scale * cumulant[None], mapping[None], scale * nuisance[None], np.zeros(1, bool), squared=True
-    )
+    return Slices(scale * cumulant[None], mapping[None], scale * nuisance[None], np.zeros(1, bool), squared=True)
 
 
 def _cumulant_variance(y: np.ndarray) -> float:

@@ -60,7 +60,8 @@ def refine_by_likelihood(
         return weight * (point.scores @ point.scores.T) * np.outer(to_unit, to_unit)
 
     point = _evaluate(y, columns * amplitudes, np.tile(_FIRST_LAW, (sources, 1)))
-    offset, damping = np.zeros(len(prior)), 1e-4
+    offset: np.ndarray = np.zeros(len(prior))
+    damping = 1e-4
     for _ in range(12):
         hessian = fisher(point) + prior
         slope = weight * point.scores.sum(axis=1) * to_unit - prior @ offset
@@ -125,9 +126,7 @@ def _evaluate(y: np.ndarray, mixing: np.ndarray, laws: np.ndarray) -> _Point:
     left = hermitian(inverse)
     along_seen = left @ (m0 * seen + m1 * unseen[:, None])  # (axes, samples)
     along_unseen = left @ (m1.conj() * seen + m2 * unseen[:, None])
-    score = -2 * (
-        seen.conj()[:, None] * along_seen + unseen.conj()[:, None, None] * along_unseen + left.T[..., None]
-    )
+    score = -2 * (seen.conj()[:, None] * along_seen + unseen.conj()[:, None, None] * along_unseen + left.T[..., None])
     if sources < axes:  # only turns within the columns' span are seen
         score = np.einsum("ij,pjn->pin", (mixing @ inverse).astype(np.complex64), score)
     scores = np.concatenate([part.reshape(-1, samples) for part in (score.real, score.imag, law_scores)])

@@ -5,8 +5,8 @@ A little of that is in every real array. It must add no sources, and more of it 
 
 import numpy as np
 
-from ..moments import SAME_COLUMN_COSINE, hermitian, power
-from ..powers import nonnegative_fit
+from ..moments import DYNAMIC_RANGE, hermitian, power
+from ..powers import nonnegative_fit, real_rows, source_powers
 from . import verdict
 from .evidence import Evidence
 from .search import shrunk
@@ -15,12 +15,11 @@ from .solver import Fit, evaluate, refine
 
 _CLEARLY_NEGATIVE = 9  # the summed squares of the bands' powers beyond two standard deviations under zero
 _INDEPENDENT = 0.05  # of the columns' largest singular value
+_NEARBY = 0.9  # the cosine between a source's column and that of a faint copy of it
 _HARMLESS_CHANGE = 0.1  # of a column, across its source's band
 
 
-def allow_for_multipath(
-    fit: Fit, larger: Fit, fault: str, evidence: Evidence, counted: bool
-) -> tuple[Fit, str]:
+def allow_for_multipath(fit: Fit, larger: Fit, fault: str, evidence: Evidence, counted: bool) -> tuple[Fit, str]:
     """`fit` and its count's `fault`, reconsidered. `larger` has one more column; only `counted` columns may go."""
     is_uneven = _is_uneven(fit, evidence)
     if not counted:
@@ -28,10 +27,8 @@ def allow_for_multipath(
             is_uneven, fault = True, "" if fit.num_sources >= evidence.line_columns.shape[1] else fault
         return fit, fault or verdict.MULTIPATH * (is_uneven and _is_harmful(fit, evidence))
     if is_uneven and not fit.num_sources:  # no one column suits a source with strong echoes
-        return refine(
-            evaluate(fit.families, np.eye(len(fit.columns), 1, dtype=complex)), 3e-2, 6
-        ), verdict.MULTIPATH
-    fewer = _merged(fit, evidence, verdict.MAX_COSINE if is_uneven else SAME_COLUMN_COSINE)
+        return refine(evaluate(fit.families, np.eye(len(fit.columns), 1, dtype=complex)), 3e-2, 6), verdict.MULTIPATH
+    fewer = _merged(fit, evidence, is_uneven)
     if not is_uneven and fewer is fit:
         return fit, fault
     fewer = _paths_only(fewer, evidence) if is_uneven else fewer
@@ -59,27 +56,29 @@ def _is_harmful(fit: Fit, evidence: Evidence) -> bool:
     """Whether, at the antennas, the bands are far from what the columns give with powers that are not negative."""
     bands, scales = evidence.bands, np.sqrt(evidence.frame.values / evidence.frame.values[0])
     columns = unit_columns(scales[:, None] * fit.columns)
-    terms = np.concatenate(
-        [np.einsum("ip,jp->pij", columns, columns.conj()), [bands.noise * np.outer(scales, scales)]]
-    )
+    terms = np.concatenate([np.einsum("ip,jp->pij", columns, columns.conj()), [bands.noise * np.outer(scales, scales)]])
     covariances = bands.covariances * bands.levels[:, None, None] * np.outer(scales, scales)
-    design, targets = (np.ascontiguousarray(m).reshape(len(m), -1).view(float) for m in (terms, covariances))
+    design, targets = real_rows(terms), real_rows(covariances)
     residues = np.array([nonnegative_fit(design.T, target) @ design - target for target in targets])
     energy = (targets**2).sum(axis=1)
     chance = (np.einsum("kii->k", covariances).real ** 2 - energy) / bands.bins
-    return bool(
-        bands.bins @ ((residues**2).sum(axis=1) - chance) > 2 * _HARMLESS_CHANGE**2 * (bands.bins @ energy)
-    )
+    return bool(bands.bins @ ((residues**2).sum(axis=1) - chance) > 2 * _HARMLESS_CHANGE**2 * (bands.bins @ energy))
 
 
-def _merged(fit: Fit, evidence: Evidence, max_cosine: float) -> Fit:
-    """`fit` with one column for each two that are closer than `max_cosine`, unless each has its own line."""
+def _merged(fit: Fit, evidence: Evidence, is_uneven: bool) -> Fit:
+    """`fit` with one column for each two that the array cannot tell from one source, unless both have lines."""
+    frame = evidence.frame
     while fit.num_sources > max(evidence.line_columns.shape[1], 1):
-        mixing = _mixing(fit, evidence)
-        cosines = np.triu(power(hermitian(mixing) @ mixing), 1)
-        if cosines.max() < max_cosine**2:
+        physical = frame.to_antennas @ fit.columns
+        cosines = np.abs(np.triu(hermitian(unit_columns(physical)) @ unit_columns(physical), 1))
+        if cosines.max() < _NEARBY:
             break
-        spare = min(np.unravel_index(cosines.argmax(), cosines.shape), key=fit.worth.__getitem__)
+        pair = list(np.unravel_index(cosines.argmax(), cosines.shape))
+        powers = (source_powers(fit.columns, np.diag(1 / frame.values))[0] * power(physical).sum(axis=0))[pair]
+        is_one_axis = powers.prod() * (1 - cosines.max() ** 2) <= DYNAMIC_RANGE * powers.sum() ** 2
+        if not (is_one_axis or (is_uneven and cosines.max() > verdict.MAX_COSINE)):
+            break
+        spare = pair[fit.worth[pair].argmin()]
         fit = refine(evaluate(fit.families, np.delete(fit.columns, spare, axis=1)), 3e-2, 6)
     return fit
 

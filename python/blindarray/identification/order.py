@@ -72,9 +72,7 @@ def count_fault(fit: Fit, larger: Fit, num_improper: int) -> str:
     if fit.num_sources > most_sources(len(fit.columns)):
         return verdict.TOO_MANY
     if fit.num_sources < num_improper or is_needed(fit, larger):
-        return (
-            verdict.TOO_MANY if fit.num_sources == most_sources(len(fit.columns)) else verdict.COUNT_TOO_LOW
-        )
+        return verdict.TOO_MANY if fit.num_sources == most_sources(len(fit.columns)) else verdict.COUNT_TOO_LOW
     if fit.num_sources > num_improper and _without_spare_column(fit) is not None:
         return verdict.COUNT_TOO_HIGH
     return ""

@@ -26,9 +26,7 @@ class Follower:
         self, counts: ImproperCounts, index: int, stamp: Stamp, given_count: int | None = None
     ) -> Estimate | None:
         """Take in frame `index` of `counts`, and return its estimate if that is due."""
-        if self.newest and stamp.num_retunes != self.newest[1].num_retunes:
-            self.tracker.reset()
-        result = self.tracker.advance(counts, index, given_count)
+        result = self.tracker.advance(counts, index, given_count, stamp.num_retunes)
         self.newest, self._since = (result, stamp), self._since + 1
         before = self._published[0].source_ids.tolist() if self._published else []
         if result.source_ids.tolist() != before or (result.num_sources and self._since >= self._interval):

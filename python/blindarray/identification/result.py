@@ -1,7 +1,6 @@
 """What an identification gives."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -49,13 +48,6 @@ class Identification:
     def improper(self) -> np.ndarray:
         """Which sources are improper at their own carrier."""
         return np.isfinite(self.carrier_offsets)
-
-    def select(self, sources: Any) -> "Identification":
-        """The same estimate with only `sources`, in that order."""
-        arrays = {f.name: getattr(self, f.name) for f in fields(self)}
-        return replace(
-            self, **{name: a[..., sources] for name, a in arrays.items() if isinstance(a, np.ndarray)}
-        )
 
 
 def no_sources(num_channels: int, method: str, reason: str = "") -> Identification:

@@ -13,7 +13,7 @@ def best_new_column(fit: Fit, hints: np.ndarray, rng: np.random.Generator) -> tu
     """The best of `hints` (axes, hints), the residuals' own axes and some random ones; and its gain."""
     random = rng.standard_normal((len(fit.columns), 2 * _RANDOM_CANDIDATES)).view(complex)
     candidates = np.concatenate([hints, random, *map(_residual_axes, fit.parts)], axis=1)
-    gains = sum(part.gains(candidates) for part in fit.parts)
+    gains = np.sum([part.gains(candidates) for part in fit.parts], axis=0)
     return candidates[:, gains.argmax()], float(gains.max())
 
 

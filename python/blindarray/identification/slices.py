@@ -70,18 +70,13 @@ class Slices:
 
 def plain_slices(data: np.ndarray, mapping: np.ndarray, *, exclusive: bool = False) -> Slices:
     """Slices with one map for all and no nuisance."""
-    return Slices(
-        data, np.broadcast_to(mapping, data.shape), np.zeros_like(data), np.full(len(data), exclusive)
-    )
+    return Slices(data, np.broadcast_to(mapping, data.shape), np.zeros_like(data), np.full(len(data), exclusive))
 
 
 def joined(families: list[Slices]) -> Slices:
     """Second-order families as one."""
     return Slices(
-        *(
-            np.concatenate([getattr(f, name) for f in families])
-            for name in ("data", "maps", "nuisance", "exclusive")
-        )
+        *(np.concatenate([getattr(f, name) for f in families]) for name in ("data", "maps", "nuisance", "exclusive"))
     )
 
 

@@ -2,7 +2,7 @@
 Gauss-Newton (variable projection with Kaufman's Jacobian)."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -77,9 +77,7 @@ class FamilyFit:
         direct = 2 * np.einsum("knqj,knq->nqj", pairs, overlap).reshape(n, n)
         onto = flat_h @ self.lifted
         split = onto.reshape(count, sources, axes, sources)
-        mirrored = 2 * (split.transpose(1, 3, 2, 0) @ split.transpose(3, 1, 0, 2)).swapaxes(1, 2).reshape(
-            n, n
-        )
+        mirrored = 2 * (split.transpose(1, 3, 2, 0) @ split.transpose(3, 1, 0, 2)).swapaxes(1, 2).reshape(n, n)
         hessian = np.empty((2 * n, 2 * n))
         hessian[:n, :n], hessian[:n, n:] = (direct + mirrored).real, (mirrored - direct).imag
         hessian[n:, :n], hessian[n:, n:] = (direct + mirrored).imag, (direct - mirrored).real
@@ -114,26 +112,22 @@ class Fit:
     @property
     def freedom(self) -> float:
         """The degrees of freedom left in the residual."""
-        return max(
-            sum(part.freedom.sum() for part in self.parts) - 2 * (self.columns.size - self.num_sources), 1
-        )
+        return max(sum(part.freedom.sum() for part in self.parts) - 2 * (self.columns.size - self.num_sources), 1)
 
     @property
     def residual(self) -> float:
         """The norm of what the columns leave unexplained, relative to that of the evidence."""
-        return float(
-            np.sqrt(max(self.cost, 0) / (sum(part.slices.energy.sum() for part in self.parts) + 1e-300))
-        )
+        return float(np.sqrt(max(self.cost, 0) / (sum(part.slices.energy.sum() for part in self.parts) + 1e-300)))
 
     @property
     def worth(self) -> np.ndarray:
         """How far the cost would rise without each column, the others held still."""
-        return sum((part.coefficients**2 / part.variances)[:, :-1].sum(axis=0) for part in self.parts)
+        return np.concatenate([part.coefficients**2 / part.variances for part in self.parts])[:, :-1].sum(axis=0)
 
     @cached_property
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
         hessians, descents = zip(*(part.normal_equations() for part in self.parts), strict=True)
-        return sum(hessians), sum(descents)
+        return reduce(np.add, hessians), reduce(np.add, descents)
 
 
 def evaluate(families: list[Slices], columns: np.ndarray) -> Fit:

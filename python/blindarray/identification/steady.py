@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..detection.improper import ImproperCounts
-from ..moments import SAME_COLUMN_COSINE, hermitian, power
+from ..moments import hermitian, power
 from . import verdict
 from .evidence import Evidence, clip_impulses, line_slices, own_lines, pooled_families
 from .order import polished
@@ -18,7 +18,8 @@ _MOST_FRAMES_CROWDED = 4  # with no axis free of sources, a weak newcomer hardly
 _MOST_SAMPLES = 2**17
 _POWER_CHANGE = 0.5  # of a source's own power
 _CARRIER_CHANGE = 0.1  # cycles a sample
-_SAME_LINE = 0.8  # the squared cosine between a line's whitened column and its source's
+# The squared cosine between a line's column and its source's: whitened, or else at the antennas.
+_SAME_LINE, _SAME_COLUMN = 0.8, 0.99
 
 
 class SteadyStretch:
@@ -50,7 +51,7 @@ class SteadyStretch:
         return len(self._frames)
 
     def admit(self, counts: ImproperCounts, index: int) -> Identification | None:
-        """Keep frame `index`, and return the result with its powers and carriers; None if it differs or there is no room."""
+        """Keep frame `index`, and return its result. None if it differs, or if there is no room."""
         if len(self) >= self._room or counts.symptoms[index] != self._symptoms:
             return None
         balanced, search, frame = counts.balanced, counts.searches[index], self._evidence.frame
@@ -61,7 +62,7 @@ class SteadyStretch:
         carriers, physical = self.result.carrier_offsets.copy(), search.columns(balanced, index)
         lines = frame.from_antennas(physical)
         likeness = power(hermitian(lines) @ self._columns)
-        likeness += power(hermitian(unit_columns(physical)) @ self.result.mixing) > SAME_COLUMN_COSINE**2
+        likeness += power(hermitian(unit_columns(physical)) @ self.result.mixing) > _SAME_COLUMN
         for transmitter, to_each in zip(search.transmitters, likeness, strict=True):
             if transmitter.shared_line is not None and self._evidence.shared_lines:
                 continue
@@ -89,9 +90,7 @@ class SteadyStretch:
         across = self._covariance @ hermitian(frame.whitener)
         to_antennas = across @ np.linalg.inv(frame.whitener @ across)
         uncertainty = verdict.column_uncertainty(fit.normal_equations[0], fit.columns, to_antennas)
-        leakage = verdict.leakage(
-            frame.floor_power(fit.num_sources), self.result.powers * len(across), y[:, 0].size
-        )
+        leakage = verdict.leakage(frame.floor_power(fit.num_sources), self.result.powers * len(across), y[:, 0].size)
         return unit_columns(to_antennas @ fit.columns), np.minimum(np.hypot(uncertainty, leakage), 1)
 
     def _powers(self, covariance: np.ndarray) -> np.ndarray | None:

@@ -1,6 +1,5 @@
 """Follow the sources from frame to frame."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -78,22 +77,20 @@ class SourceTracker:
         self.settings = settings or IdentifySettings()
         self.set_num_sources(num_sources)
         self.set_memory(memory)
-        self._next_id = 0
-        self.reset()
+        self._next_id = self._num_retunes = 0
+        self._reset()
 
     def set_num_sources(self, num_sources: Any) -> None:
         """A whole number, or ``None`` or ``"auto"`` to count them."""
         counted = num_sources is None or (isinstance(num_sources, str) and num_sources == "auto")
-        self._count = (
-            None if counted else checks.whole_number("num_sources", num_sources, 0, checks.MAX_SOURCES)
-        )
+        self._count = None if counted else checks.whole_number("num_sources", num_sources, 0, checks.MAX_SOURCES)
 
     def set_memory(self, memory: float) -> None:
         """In frames; 1 keeps nothing but the ids."""
         self._memory = checks.whole_number("memory", memory, 1)
 
-    def reset(self) -> None:
-        """Start afresh, as after a retune. Ids are not used again."""
+    def _reset(self) -> None:
+        """Start afresh. Ids are not used again."""
         self._tracks: list[_Track] = []
         self._last_columns: np.ndarray | None = None
         self._last_misfit = 1.0
@@ -109,18 +106,18 @@ class SourceTracker:
 
     def update(self, frame: np.ndarray) -> Identification:
         """The estimate after one more complex64 `frame`, (channels, samples)."""
-        return next(self.updates(frame[None]))
+        return self.advance(ImproperCounts(frame[None], DetectorSettings()), 0)
 
-    def updates(
-        self, frames: np.ndarray, given_counts: Sequence[int] | None = None
-    ) -> Iterator[Identification]:
-        """The estimate after each of `frames`. `given_counts` overrides the number of sources, frame by frame."""
-        counts = ImproperCounts(frames, DetectorSettings())
-        for index in range(len(frames)):
-            yield self.advance(counts, index, None if given_counts is None else given_counts[index])
+    def advance(
+        self, counts: ImproperCounts, index: int, given_count: int | None = None, num_retunes: int = 0
+    ) -> Identification:
+        """The estimate after frame `index` of `counts`, which must be of the receiver model.
 
-    def advance(self, counts: ImproperCounts, index: int, given_count: int | None = None) -> Identification:
-        """The estimate after frame `index` of `counts`, which must be of the receiver model."""
+        `given_count` overrides the number of sources. When `num_retunes` changes, the tracker starts afresh.
+        """
+        if num_retunes != self._num_retunes:
+            self._num_retunes = num_retunes
+            self._reset()
         count = self._count if given_count is None else min(int(given_count), checks.MAX_SOURCES)
         stretch = self._stretch
         if stretch is not None and count == self._state[0] and (result := stretch.admit(counts, index)):
@@ -181,9 +178,7 @@ class SourceTracker:
         self._until_recount -= 1
         start = None
         if self._last_columns is not None:
-            fit = refine(
-                evaluate(evidence.families, evidence.frame.from_antennas(self._last_columns)), 3e-2, 4
-            )
+            fit = refine(evaluate(evidence.families, evidence.frame.from_antennas(self._last_columns)), 3e-2, 4)
             start, noise = fit.columns, misfit(fit)
             unchanged = (
                 self._until_recount > 0
@@ -222,9 +217,7 @@ class SourceTracker:
                 known.carrier = frame.carrier_offsets[source]
 
         # A source that is established rides out one frame; a count that was given is kept to exactly.
-        grace = (
-            _MISSED_FRAMES if count is None and frame.reason != verdict.UNUSABLE and self._memory > 1 else 0
-        )
+        grace = _MISSED_FRAMES if count is None and frame.reason != verdict.UNUSABLE and self._memory > 1 else 0
         shown = [t for t in self._tracks if t.missed <= (grace if t.frames > 2 else 0)]
         gone = [t for t in self._tracks if t.missed and (t.frames <= 2 or t.missed > _REMEMBERED_FRAMES)]
         gone += sorted((t for t in self._tracks if t.missed), key=lambda t: t.missed)[_MOST_REMEMBERED:]
@@ -252,9 +245,7 @@ class SourceTracker:
         spread = np.hypot(frame.uncertainty[:, None], [t.precision**-0.5 for t in self._tracks])
         absent = np.array([t.missed > 1 + _MISSED_FRAMES for t in self._tracks])
         # A source that left must match closely, or a newcomer from nearby would take its id.
-        allowed = distance < np.where(
-            absent, np.minimum(0.05 + 3 * spread, _SAME_SOURCE), _SAME_SOURCE + 3 * spread
-        )
+        allowed = distance < np.where(absent, np.minimum(0.05 + 3 * spread, _SAME_SOURCE), _SAME_SOURCE + 3 * spread)
         sources, tracks = linear_sum_assignment(np.where(allowed, distance**2 + 0.01 * absent, 10))
         return {s: self._tracks[t] for s, t in zip(sources, tracks, strict=True) if allowed[s, t]}
 

@@ -27,9 +27,7 @@ def column_uncertainty(information: np.ndarray, columns: np.ndarray, to_antennas
     """
     axes, sources = columns.shape
     # Where the evidence says nothing, a column may turn by about a radian.
-    inverse = np.linalg.inv(
-        information + (1 + 1e-12 * np.abs(information).max(initial=0)) * np.eye(len(information))
-    )
+    inverse = np.linalg.inv(information + (1 + 1e-12 * np.abs(information).max(initial=0)) * np.eye(len(information)))
     blocks = np.einsum("rpispj->rspij", inverse.reshape(2, sources, axes, 2, sources, axes))
     covariances = blocks[0, 0] + blocks[1, 1] + 1j * (blocks[1, 0] - blocks[0, 1])
     physical = to_antennas @ columns
@@ -49,9 +47,7 @@ def leakage(floor_power: float, total_powers: np.ndarray, num_samples: int) -> n
 
 def is_precise(uncertainty: np.ndarray) -> bool:
     """Whether columns with this `uncertainty` are good enough to call reliable."""
-    return bool(
-        np.mean(uncertainty**2) < _MAX_TYPICAL_UNCERTAINTY**2 and uncertainty.max() < _MAX_UNCERTAINTY
-    )
+    return bool(np.mean(uncertainty**2) < _MAX_TYPICAL_UNCERTAINTY**2 and uncertainty.max() < _MAX_UNCERTAINTY)
 
 
 def has_parallel_columns(mixing: np.ndarray) -> bool:

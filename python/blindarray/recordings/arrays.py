@@ -14,9 +14,7 @@ def read_npy(path: Path, num_channels: int | None) -> Recording:
     data, npy = file_bytes(path), np.lib.format
     with path.open("rb") as file:
         try:
-            read_header = (
-                npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-            )
+            read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
             shape, fortran_order, dtype = read_header(file)
         except ValueError as error:
             raise RecordingError(path, f"not a NumPy array file ({error})") from None
@@ -27,9 +25,7 @@ def read_npy(path: Path, num_channels: int | None) -> Recording:
         return interleaved(data, component, shape[1], [(start, shape[0] * row)])
     if data.size < start + (shape[0] - 1) * row + dtype.itemsize:
         raise RecordingError(path, "truncated before its last channel begins")
-    return side_by_side(
-        str(path), [interleaved(data, component, 1, [(start + k * row, row)]) for k in range(shape[0])]
-    )
+    return side_by_side(str(path), [interleaved(data, component, 1, [(start + k * row, row)]) for k in range(shape[0])])
 
 
 def read_mat(path: Path, num_channels: int | None, variable: str | None) -> Recording:
@@ -47,18 +43,12 @@ def read_mat(path: Path, num_channels: int | None, variable: str | None) -> Reco
     if len(names) > 1:
         raise RecordingError(path, f"it has several complex arrays; give the variable: {', '.join(names)}")
     if not names:
-        cause = (
-            f"it has no array named {variable!r}"
-            if variable
-            else REAL_VALUED
-            if arrays
-            else "it holds no array"
-        )
+        cause = f"it has no array named {variable!r}" if variable else REAL_VALUED if arrays else "it holds no array"
         raise RecordingError(path, cause)
     shape, axis = _layout(path, arrays[names[0]].shape, arrays[names[0]].dtype, num_channels)
     x = arrays[names[0]].reshape(shape).swapaxes(0, axis)
     return Recording(
-        str(path), *x.shape, lambda start, count: x[:, start : start + count].astype(np.complex64, order="C")
+        str(path), len(x), x.shape[1], lambda start, count: x[:, start : start + count].astype(np.complex64, order="C")
     )
 
 
@@ -72,16 +62,12 @@ def _layout(
         raise RecordingError(path, "the array is empty")
     long_axes = tuple(n for n in shape if n > 1)
     if len(long_axes) > 2:
-        raise RecordingError(
-            path, f"the array has the shape {shape}, and only channels and samples are understood"
-        )
+        raise RecordingError(path, f"the array has the shape {shape}, and only channels and samples are understood")
     shape = (1, 1, *long_axes)[-2:]
     if shape[0] == shape[1]:
         raise RecordingError(path, "the array is square, so its channels cannot be told from its samples")
     if num_channels in shape:
         return shape, shape.index(num_channels)
     if min(shape) >= checks.MIN_FRAME_LEN and max(shape) <= checks.MAX_CHANNELS:
-        raise RecordingError(
-            path, f"either axis of {shape} could be the channels; give the number of channels"
-        )
+        raise RecordingError(path, f"either axis of {shape} could be the channels; give the number of channels")
     return shape, shape.index(min(shape))

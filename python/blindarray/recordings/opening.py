@@ -86,9 +86,7 @@ def open_quietly(
     if recording.num_channels == 1:
         raise RecordingError(name, "it has one channel, and an array needs two or more; name a file for each")
     if recording.num_channels > checks.MAX_CHANNELS:
-        raise RecordingError(
-            name, f"it has {recording.num_channels} channels, and the limit is {checks.MAX_CHANNELS}"
-        )
+        raise RecordingError(name, f"it has {recording.num_channels} channels, and the limit is {checks.MAX_CHANNELS}")
     if num_channels not in (None, recording.num_channels):
         raise RecordingError(name, f"it has {recording.num_channels} channels, not {num_channels}")
     return replace(recording, marks=_overridden(recording, rate, frequency))
@@ -100,9 +98,7 @@ def _principal_files(paths: list[Path]) -> list[Path]:
     for path in paths:
         chosen = path
         if path.suffix == DATA or (
-            path.suffix not in (META, COLLECTION)
-            and path.with_suffix(META).is_file()
-            and _is_dataset_of(path)
+            path.suffix not in (META, COLLECTION) and path.with_suffix(META).is_file() and _is_dataset_of(path)
         ):
             chosen = path.with_suffix(META)
         elif path.suffix == ".hdr" and path.with_suffix("").is_file():
@@ -154,9 +150,7 @@ def _open_file(path: Path, datatype: str | None, channels: int | None, variable:
 def _open_raw(path: Path, datatype: str | None, channels: int | None) -> Recording:
     missing = ["datatype (cf32, ci16, ci8 or cu8)"] * (not datatype) + ["number of channels"] * (not channels)
     if not (datatype and channels):
-        raise RecordingError(
-            path, f"a raw file does not tell its layout; give the {' and the '.join(missing)}"
-        )
+        raise RecordingError(path, f"a raw file does not tell its layout; give the {' and the '.join(missing)}")
     component = component_type(str(path), _RAW_TYPES.get(datatype.lower(), datatype.lower()))
     return interleaved(file_bytes(path), component, channels)
 
@@ -168,13 +162,11 @@ def _overridden(recording: Recording, rate: float | None, frequency: float | Non
     retimed = rate and recording.sample_rate not in (None, rate)
     given = {key: value for key, value in (("rx_rate", rate), ("rx_freq", frequency)) if value}
     marks, stamp = [], Stamp()
-    for offset, tags in ({0: {}} | dict(recording.marks)).items():
+    for offset, tags in dict([(0, {}), *recording.marks]).items():
         before = stamp
         stamp, broken = before.after(offset, tags)
         tags = tags | given | ({"retune": True} if stamp.num_retunes > before.num_retunes else {})
         if retimed and offset:
-            tags = {key: value for key, value in tags.items() if key != "rx_time"} | (
-                {"gap": True} if broken else {}
-            )
+            tags = {key: value for key, value in tags.items() if key != "rx_time"} | ({"gap": True} if broken else {})
         marks.append((offset, {"rx_time": (0, 0.0), **tags} if rate and not offset else tags))
     return tuple(marks)

@@ -72,20 +72,14 @@ class Recording:
     def read(self, start: int = 0, count: int | None = None) -> np.ndarray:
         """Up to `count` samples from `start` on, regardless of gaps: complex64 (channels, samples)."""
         left = self.num_samples - checks.whole_number("start", start, 0, self.num_samples)
-        return self.reader(
-            int(start), left if count is None else min(checks.whole_number("count", count, 0), left)
-        )
+        return self.reader(int(start), left if count is None else min(checks.whole_number("count", count, 0), left))
 
-    def frames(
-        self, frame_len: int = checks.DEFAULT_FRAME_LEN, settling_time: Any = "auto"
-    ) -> Iterator[Frame]:
+    def frames(self, frame_len: int = checks.DEFAULT_FRAME_LEN, settling_time: Any = "auto") -> Iterator[Frame]:
         """The frames that `vectorize` would make: none spans a gap or a retune."""
         for batch, stamps in self.batches(frame_len, settling_time):
             yield from map(Frame, batch, stamps)
 
-    def batches(
-        self, frame_len: int, settling_time: Any = "auto"
-    ) -> Iterator[tuple[np.ndarray, list[Stamp]]]:
+    def batches(self, frame_len: int, settling_time: Any = "auto") -> Iterator[tuple[np.ndarray, list[Stamp]]]:
         """The same frames several at a time, (frames, channels, samples), with their stamps."""
         channels, length = checks.frame_shape(self.num_channels, frame_len)
         framer, marks = Framer(length, settling_time), deque(self.marks)
@@ -118,9 +112,7 @@ def side_by_side(name: str, parts: Sequence[Recording]) -> Recording:
             ("frequency", part.frequency, tagged.frequency),
         ):
             if own and other and abs(own - other) > 1e-7 * abs(other):
-                raise RecordingError(
-                    part.name, f"its {what} is {own:g} Hz, but that of {tagged.name} is {other:g} Hz"
-                )
+                raise RecordingError(part.name, f"its {what} is {own:g} Hz, but that of {tagged.name} is {other:g} Hz")
         if part.marks and _times(part, shortest.num_samples) != _times(tagged, shortest.num_samples):
             notes.append(
                 f"{part.name}: its times differ from those of {tagged.name}; the channels are taken as aligned"

@@ -19,9 +19,7 @@ from .samples import Bytes, component_type, file_bytes, interleaved, member_byte
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
 # Capture fields for the tags that core SigMF cannot hold.
-EXTENSION_TAGS = {
-    f"blindarray:{key}": key for key in ("rx_rate", "phase_state", "noise_source", "gap", "retune")
-}
+EXTENSION_TAGS = {f"blindarray:{key}": key for key in ("rx_rate", "phase_state", "noise_source", "gap", "retune")}
 
 _MAX_METADATA_BYTES = 2**28
 _DATETIME_ACCURACY = 1e-3  # seconds; recorders often take it from the host's clock
@@ -44,25 +42,19 @@ def read_pair(meta_path: PurePath, find: Finder = file_bytes) -> Recording:
             raise ValueError("it is metadata only, without samples")
         data_path = meta_path.with_name(field("core:dataset") or meta_path.stem + DATA)
         data = find(data_path)
-        indices = [
-            checks.whole_number("core:sample_start", c.get("core:sample_start", 0), 0) for c in captures
-        ]
+        indices = [checks.whole_number("core:sample_start", c.get("core:sample_start", 0), 0) for c in captures]
         if indices != sorted(indices):
             raise ValueError("its captures are not in the order of core:sample_start")
         starts = [index - first_index(content) for index in indices]
         end = data.size - checks.whole_number("core:trailing_bytes", field("core:trailing_bytes", 0), 0)
         extents = _extents(captures, starts, 2 * component.itemsize * channels, end)
-        marks = _marks(
-            captures, starts, checks.optional_positive("core:sample_rate", field("core:sample_rate"))
-        )
+        marks = _marks(captures, starts, checks.optional_positive("core:sample_rate", field("core:sample_rate")))
     except RecordingError:
         raise
     except (AttributeError, TypeError, ValueError, OverflowError) as error:
         raise RecordingError(meta_bytes.name, error) from None
     pair = (content, data_path) if isinstance(data_path, Path) else None
-    return replace(
-        interleaved(data, component, channels, extents, marks), name=meta_bytes.name, sigmf_pair=pair
-    )
+    return replace(interleaved(data, component, channels, extents, marks), name=meta_bytes.name, sigmf_pair=pair)
 
 
 def read_collection(path: PurePath, find: Finder = file_bytes) -> Recording:
@@ -93,15 +85,12 @@ def read_archive(path: Path) -> Recording:
         return members.get(member) or found[0]
 
     collections, metas = (
-        [name for name in members if name.suffix == suffix and name.name[:2] != "._"]
-        for suffix in (COLLECTION, META)
+        [name for name in members if name.suffix == suffix and name.name[:2] != "._"] for suffix in (COLLECTION, META)
     )
     if collections:
         return read_collection(collections[0], find)
     if len(metas) != 1:
-        raise RecordingError(
-            path, f"it holds {len(metas)} recordings and no collection that orders them as channels"
-        )
+        raise RecordingError(path, f"it holds {len(metas)} recordings and no collection that orders them as channels")
     return read_pair(metas[0], find)
 
 
@@ -114,9 +103,7 @@ def first_index(content: dict[str, Any]) -> int:
 
 def _json(content: Bytes, section: str) -> dict[str, Any]:
     if not 0 < content.size <= _MAX_METADATA_BYTES:
-        raise RecordingError(
-            content.name, "it is too large for metadata" if content.size else "the file is empty"
-        )
+        raise RecordingError(content.name, "it is too large for metadata" if content.size else "the file is empty")
     try:
         parsed = json.loads(content.all())
     except ValueError as error:
@@ -126,9 +113,7 @@ def _json(content: Bytes, section: str) -> dict[str, Any]:
     return parsed
 
 
-def _extents(
-    captures: list[dict[str, Any]], starts: list[int], sample_bytes: int, end: int
-) -> list[tuple[int, int]]:
+def _extents(captures: list[dict[str, Any]], starts: list[int], sample_bytes: int, end: int) -> list[tuple[int, int]]:
     """Where the samples lie between the captures' headers."""
     extents, position, sample = [], 0, 0
     for capture, start in zip(captures, starts, strict=True):
@@ -189,8 +174,6 @@ def _zip_members(path: Path) -> dict[PurePath, Bytes]:
     except zipfile.BadZipFile:
         raise RecordingError(path, "not a whole zip archive") from None
     return {
-        PurePosixPath(entry.filename): member_bytes(
-            f"{path}:{entry.filename}", entry.file_size, archive.open(entry)
-        )
+        PurePosixPath(entry.filename): member_bytes(f"{path}:{entry.filename}", entry.file_size, archive.open(entry))
         for entry in archive.infolist()
     }

@@ -135,9 +135,7 @@ class SigmfWriter:
         if retuned and stamp.rx_freq == previous.rx_freq and not tags:
             tags["retune"] = True
         # Where the count of lost samples does not give the time exactly, the reader must use the datetime.
-        if (countable and abs(lost - round(lost)) > 1e-3) or (
-            not countable and (stamp.rx_time or not retuned)
-        ):
+        if (countable and abs(lost - round(lost)) > 1e-3) or (not countable and (stamp.rx_time or not retuned)):
             tags["gap"] = True
         return capture | {name: tags[key] for name, key in EXTENSION_TAGS.items() if key in tags}
 

@@ -23,9 +23,7 @@ class Ports:
         newcomers = [source for source in source_ids if source not in self._owners]
         for port, source in zip(sorted(free, key=self._last_seen.__getitem__), newcomers, strict=False):
             self._owners[port] = source
-        used = {
-            port: source_ids.index(owner) for port, owner in enumerate(self._owners) if owner in source_ids
-        }
+        used = {port: source_ids.index(owner) for port, owner in enumerate(self._owners) if owner in source_ids}
         for port in used:
             self._last_seen[port] = self._clock
         return used

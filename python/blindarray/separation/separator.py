@@ -33,10 +33,7 @@ class Separator:
     def is_stale(self, entries: list[complex]) -> bool:
         """Whether the matrix with these `entries`, row by row, is far enough from that in use to need a new filter."""
         in_use = self._mixing.ravel().tolist()
-        return (
-            len(entries) != len(in_use)
-            or max(map(abs, map(sub, entries, in_use)), default=0) > _COLUMN_CHANGE
-        )
+        return len(entries) != len(in_use) or max(map(abs, map(sub, entries, in_use)), default=0) > _COLUMN_CHANGE
 
     def set_mixing(self, mixing: np.ndarray) -> None:
         """Use `mixing`, (channels, sources), from the next frame on."""

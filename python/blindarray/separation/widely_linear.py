@@ -26,9 +26,7 @@ def widely_linear_estimate(y: np.ndarray, columns: np.ndarray) -> tuple[np.ndarr
     )
     pieces = np.array_split(y / np.float32(level), -(-y.shape[1] // _LONGEST_PIECE), axis=1)
     signals, errors = zip(*(_estimate(piece, columns / norms) for piece in pieces), strict=True)
-    return np.concatenate(signals, axis=1) * (level / norms[:, None]).astype(np.float32), 1 / np.mean(
-        errors, axis=0
-    )
+    return np.concatenate(signals, axis=1) * (level / norms[:, None]).astype(np.float32), 1 / np.mean(errors, axis=0)
 
 
 def _estimate(y: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,9 +86,7 @@ def _learn_variances(planes: np.ndarray, regressors: np.ndarray) -> tuple[np.nda
     for _ in range(_LEARNING_STEPS):
         inverse = _solve(_covariances(regressors, variances, noise), identity)
         weighted = np.einsum("ijn,jn->in", inverse, planes)
-        expected = (
-            np.einsum("icn,icn->c", np.einsum("ijn,jcn->icn", inverse, regressors), regressors) / samples
-        )
+        expected = np.einsum("icn,icn->c", np.einsum("ijn,jcn->icn", inverse, regressors), regressors) / samples
         observed = (np.einsum("icn,in->cn", regressors, weighted) ** 2).mean(axis=1)
         explained = variances * expected
         variances = np.maximum(variances * observed / expected, np.float32(1e-6))
@@ -105,7 +101,7 @@ def _covariances(regressors: np.ndarray, variances: np.ndarray, noise: float) ->
 
 
 def _solve(matrices: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Solve a positive definite system for each sample, the last axis. LAPACK's overhead would dwarf such small ones."""
+    """Solve a positive definite system for each sample, the last axis. They are too small for LAPACK to pay."""
     size = len(matrices)
     table = np.concatenate([matrices, targets], axis=1)
     for k in range(size):

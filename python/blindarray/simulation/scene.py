@@ -35,9 +35,7 @@ class Noise:
         if len(taps) > 1:
             noise = np.array([np.convolve(row, taps, "valid") for row in noise])
         if self.impulsive:
-            noise = noise / np.sqrt(
-                random_stretch(lambda rng, n: rng.chisquare(3, n), (seed, 2), start, count)
-            )
+            noise = noise / np.sqrt(random_stretch(lambda rng, n: rng.chisquare(3, n), (seed, 2), start, count))
         if self.colour is not None:
             noise = self.colour @ noise
         return np.sqrt(self.power) * noise
@@ -159,18 +157,14 @@ def random_scene(
     kinds = kinds.replace(",", " ").lower().split() if isinstance(kinds, str) else kinds
     for name, values in (("carriers", carriers), ("bearings", bearings)):
         if len(values) not in (0, len(kinds)):
-            raise ValueError(
-                f"{name} must have a value for each of the {len(kinds)} sources, not {len(values)}"
-            )
+            raise ValueError(f"{name} must have a value for each of the {len(kinds)} sources, not {len(values)}")
     num_channels = checks.channel_count(num_channels)
     checks.whole_number("the number of sources", len(kinds), 0, checks.MAX_SOURCES)
     noise_power = 10 ** (-checks.number("snr_db", snr_db, -200, 200) / 10)
     rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
     sources = [random_source(rng, kind) for kind in kinds]
     if len(carriers):
-        sources = [
-            replace(source, carrier=carrier) for source, carrier in zip(sources, carriers, strict=True)
-        ]
+        sources = [replace(source, carrier=carrier) for source, carrier in zip(sources, carriers, strict=True)]
     if samples_per_symbol:
         sources = [replace(source, samples_per_symbol=samples_per_symbol) for source in sources]
     if len(bearings) and (geometry is None or len(as_geometry(geometry).positions) != num_channels):
