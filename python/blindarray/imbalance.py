@@ -28,15 +28,15 @@ class Balanced:
     values: np.ndarray  # principal axes after the correction
     vectors: np.ndarray
 
-    def filtered(self, frames: np.ndarray | slice, filters: np.ndarray) -> np.ndarray:
-        """`filters` (frames, rows, channels) applied to the corrected `frames`: (frames, rows, samples)."""
+    def filtered(self, frames: np.ndarray | slice, filters: np.ndarray, length: int | None = None) -> np.ndarray:
+        """`filters` (frames, rows, channels) applied to the corrected `frames`, or `length` samples of each."""
         image, mean = self.image[frames], self.moments.mean[frames]
         offsets = (filters @ (mean - image * mean.conj())[..., None]).astype(np.complex64)
         mirrored = (-filters * image[:, None, :]).conj().astype(np.complex64)
-        out = np.empty((*filters.shape[:2], self.moments.num_samples), np.complex64)
+        out = np.empty((*filters.shape[:2], length or self.moments.num_samples), np.complex64)
         indices, has_image = np.arange(len(self.image))[frames], np.count_nonzero(image, axis=1)
         for k, (rows, direct) in enumerate(zip(out, filters.astype(np.complex64), strict=True)):
-            x = self.moments.frames[indices[k]]
+            x = self.moments.frames[indices[k], :, :length]
             np.matmul(direct, x, out=rows)
             if has_image[k]:
                 rows += (mirrored[k] @ x).conj()

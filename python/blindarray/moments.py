@@ -89,7 +89,8 @@ def _gram_and_mean(precision: type, frames: np.ndarray, with_mean: bool) -> tupl
     length = min(samples, max(4096, CACHED_VALUES // q))
     step = max(1, CACHED_VALUES // (q * length))
     gram, mean = np.zeros((count, 2 * q, 2 * q)), np.zeros((count, 2 * q))
-    scratch, ones = np.empty((min(step, count), 2 * q, length), precision), np.ones(length, precision)
+    scratch: np.ndarray = np.empty((min(step, count), 2 * q, length), precision)
+    ones: np.ndarray = np.ones(length, precision)
     with np.errstate(all="ignore"):
         for first, start in product(range(0, count, step), range(0, samples, length)):
             part = frames[first : first + step, :, start : start + length]

@@ -96,6 +96,7 @@ def bearing_fields(found: Bearings) -> Fields:
 def json_ready(value: Any) -> Any:
     """`value` in JSON's types: a complex number is [real, imaginary], and what is not finite is null."""
     if isinstance(value, np.ndarray | np.generic):
+        value = np.asarray(value)
         return json_ready((np.stack([value.real, value.imag], axis=-1) if value.dtype.kind == "c" else value).tolist())
     if isinstance(value, dict):
         return {key: json_ready(entry) for key, entry in value.items()}

@@ -5,7 +5,7 @@ from .improper import ImproperCount, ImproperCounts
 
 DEFAULT_HOLD = 3  # frames
 
-_HEALTH_EVERY = 128  # frames; looking for clipping costs more than counting
+_HEALTH_EVERY = 2**20  # samples; looking for clipping costs more than counting
 
 
 class Announcer:
@@ -25,7 +25,7 @@ class Announcer:
     def news(self, counts: ImproperCounts, index: int, num_retunes: int) -> ImproperCount | None:
         """The result of the next frame, which is frame `index` of `counts`, if it should be announced."""
         symptoms = counts.symptoms[index]
-        self._until_health -= 1
+        self._until_health -= counts.num_samples
         if (
             self._until_health <= 0
             or symptoms != self._symptoms

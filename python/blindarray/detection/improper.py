@@ -73,7 +73,7 @@ class ImproperCounts:
         self._moments = frame_moments(frames, remove_mean=not self._ideal)
         limit = min(frames.shape[2] // 3, settings.max_rank or frames.shape[1])
         self._max_rank = np.minimum(self._moments.rank, limit)
-        self.usable = self._max_rank > 0
+        self.usable, self.num_samples = self._max_rank > 0, frames.shape[2]
 
     @cached_property
     def balanced(self) -> Balanced:

@@ -128,7 +128,7 @@ def _test(
     floor = (around_power.sum(axis=1) - line_power) / (around.shape[1] - 1)
     possible = _strength(line_power, samples - dims) > limits.strength
     passed = possible & (line_power > limits.contrast * floor)
-    over_most_bins = (0.5 * limits.strength * around_power < line_power[:, None]).sum(axis=1) > around.shape[1] // 2
+    over_most_bins = (0.8 * limits.strength * around_power < line_power[:, None]).sum(axis=1) > around.shape[1] // 2
     doubtful, sure = np.flatnonzero(possible & ~passed & over_most_bins), np.flatnonzero(passed)
     # A faint line from the column of a far stronger one is its sideband, and would add nothing.
     faint, strong = np.nonzero(

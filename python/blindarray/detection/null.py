@@ -36,9 +36,9 @@ def line_thresholds(dims: int, num_samples: int, window: int, method: str, pfa: 
     tail = _tail(dims)
     chance = pfa / 2 / (_LOOKS_PER_BIN * (num_samples if searched else _BINS_AT_A_LINE))
     if method == "mdl" and searched:
-        chance = min(chance, np.interp(dims * np.log(num_samples), _STRENGTHS, tail))
+        chance = min(chance, float(np.interp(dims * np.log(num_samples), _STRENGTHS, tail)))
     elif method == "mdl":
-        chance = np.interp(max(dims, 2) * np.log(num_samples), _STRENGTHS, tail)
+        chance = float(np.interp(max(dims, 2) * np.log(num_samples), _STRENGTHS, tail))
     strength = _STRENGTHS[min(int(np.searchsorted(-tail, -chance)), len(tail) - 1)]
 
     # A measured variance is a Gamma variable, independent of the line: average the tail over it.

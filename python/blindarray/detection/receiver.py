@@ -16,6 +16,7 @@ _POOR_RANKS = (4, 5, 7, 10, 16)
 _SHORTEST_PIECE = 4096
 _PIECES = 8
 _FAINT_IN_A_PIECE = 0.2  # a circularity; among many pieces, cross terms of real signals reach a little less
+_PROBE_SAMPLES = 1024
 _PROBE_ODDS = 100  # against noise looking like a line, which only costs time
 _BATCH_VALUES = 2**19  # whitened samples held at once, where frames allow it
 
@@ -66,9 +67,10 @@ def _useful_ranks(balanced: Balanced, whitener: np.ndarray, most: np.ndarray) ->
     ranks = np.maximum(axes_above_noise(balanced.values, balanced.moments.rank, samples), 2)
     ranks = np.where(ranks + 1 < most, ranks, most)
     if len(probed := np.flatnonzero(ranks < most)):
-        axis = balanced.filtered(probed, whitener[probed, ranks[probed], None])[:, 0]
+        length = min(samples, _PROBE_SAMPLES)
+        axis = balanced.filtered(probed, whitener[probed, ranks[probed], None], length)[:, 0]
         peaks = power(scipy.fft.fft(np.square(axis, out=axis), overwrite_x=True)).max(axis=1)
-        has_line = probed[peaks > 2 * samples * np.log(_PROBE_ODDS * samples)]
+        has_line = probed[peaks > 2 * length * np.log(_PROBE_ODDS * length)]
         ranks[has_line] = most[has_line]
     return ranks
 

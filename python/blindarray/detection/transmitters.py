@@ -89,11 +89,13 @@ def _unit(axis: np.ndarray) -> np.ndarray:
 
 def _new_transmitters(line: Line, known: list[Transmitter], count: int) -> list[Transmitter]:
     """Transmitters for the `count` axes of `line` that the `known` ones explain least."""
-    explained = [sum(abs(np.vdot(t.axis, axis)) ** 2 for t in known) for axis in line.axes]
+    chosen = list(range(len(line.axes)))
+    if count < len(chosen):
+        chosen.sort(key=lambda i: sum(abs(np.vdot(t.axis, line.axes[i])) ** 2 for t in known))
     shared_line = line.frequency[0] if len(line.frequency) > 1 else None
     return [
         Transmitter(line.axes[i], line.blur, [(line.circularity[i], line.frequency[i])], shared_line)
-        for i in sorted(range(len(explained)), key=explained.__getitem__)[:count]
+        for i in chosen[:count]
     ]
 
 

@@ -30,7 +30,7 @@ class _Chart(QtWidgets.QWidget):
 
     def _label(self, painter: QtGui.QPainter, at: QtCore.QPointF, text: str, colour: Any = None) -> None:
         painter.setPen(colour or self.palette().text().color())
-        painter.drawText(QtCore.QRectF(at.x() - 70, at.y() - 12, 140, 24), QtCore.Qt.AlignCenter, text)
+        painter.drawText(QtCore.QRectF(at.x() - 70, at.y() - 12, 140, 24), QtCore.Qt.AlignmentFlag.AlignCenter, text)
 
     def _grid_pen(self) -> QtGui.QPen:
         return QtGui.QPen(self.palette().mid().color(), 0.5)
@@ -64,7 +64,7 @@ class CountChart(_Chart):
         for age, text in ((history, f"-{history:g} s"), (0, "now")):
             self._label(painter, point(age, 0) + QtCore.QPointF(0, 13), text)
         for place, (name, width, style) in enumerate(
-            (("all", 4, QtCore.Qt.SolidLine), ("improper", 2, QtCore.Qt.DashLine))
+            (("all", 4, QtCore.Qt.PenStyle.SolidLine), ("improper", 2, QtCore.Qt.PenStyle.DashLine))
         ):
             colour = source_colour(place)
             painter.setPen(QtGui.QPen(colour, width, style))
@@ -81,7 +81,8 @@ class Compass(_Chart):
         centre, radius = QtCore.QRectF(self.rect()).center(), min(self.width(), self.height()) / 2 - 38
 
         def point(angle: float, reach: float) -> QtCore.QPointF:
-            return centre + reach * QtCore.QPointF(math.cos(math.radians(angle)), -math.sin(math.radians(angle)))
+            turn = math.radians(angle)
+            return QtCore.QPointF(centre.x() + reach * math.cos(turn), centre.y() - reach * math.sin(turn))
 
         painter.setPen(self._grid_pen())
         painter.drawEllipse(centre, radius, radius)
@@ -92,9 +93,11 @@ class Compass(_Chart):
                 self._label(painter, point(angle, radius + 16), f"{angle}°")
         for needle in self._state.view.needles:
             colour = source_colour(needle.source_id)
-            painter.setPen(QtGui.QPen(colour, 1.5, QtCore.Qt.DotLine))
+            painter.setPen(QtGui.QPen(colour, 1.5, QtCore.Qt.PenStyle.DotLine))
             for other in needle.alternatives:
                 painter.drawLine(centre, point(other, 0.8 * radius))
-            painter.setPen(QtGui.QPen(colour, 3, QtCore.Qt.SolidLine if needle.reliable else QtCore.Qt.DashLine))
+            painter.setPen(
+                QtGui.QPen(colour, 3, QtCore.Qt.PenStyle.SolidLine if needle.reliable else QtCore.Qt.PenStyle.DashLine)
+            )
             painter.drawLine(centre, point(needle.angle, 0.8 * radius))
             self._label(painter, point(needle.angle, 0.8 * radius + 9), str(needle.source_id), colour)

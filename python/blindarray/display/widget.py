@@ -41,7 +41,7 @@ class ArrayWidget(QtWidgets.QWidget):
         layout.setColumnStretch(0, 3)
         layout.setColumnStretch(1, 1)
         for row, label in enumerate((self.health, self.doubts), 2):
-            label.setTextFormat(QtCore.Qt.PlainText)
+            label.setTextFormat(QtCore.Qt.TextFormat.PlainText)
             label.setWordWrap(True)
             layout.addWidget(label, row, 0, 1, 2)
         self._timer = QtCore.QTimer(self)
@@ -55,7 +55,7 @@ class ArrayWidget(QtWidgets.QWidget):
         for row, cells in enumerate(rows):
             for column, text in enumerate(cells):
                 self.table.setItem(row, column, QtWidgets.QTableWidgetItem(text))
-            self.table.item(row, 0).setData(QtCore.Qt.DecorationRole, source_colour(int(cells[0])))
+            self.table.item(row, 0).setData(QtCore.Qt.ItemDataRole.DecorationRole, source_colour(int(cells[0])))
         self.health.setText(view.health)
         self.health.setStyleSheet("color: #d55e00; font-weight: bold" if view.has_fault else "")
         doubts = {"Matrix": view.mixing_doubt, "Bearings": view.bearing_doubt}
