@@ -9,7 +9,7 @@ parameters:
   dtype: int
   default: "4"
 - id: frame_len
-  label: Frame length (samples)
+  label: Frame (samples)
   dtype: int
   default: "4096"
 - id: num_outputs

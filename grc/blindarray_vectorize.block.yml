@@ -9,7 +9,7 @@ parameters:
   dtype: int
   default: "4"
 - id: frame_len
-  label: Frame length (samples)
+  label: Frame (samples)
   dtype: int
   default: "4096"
 - id: settling_time
@@ -52,10 +52,10 @@ documentation: |-
 
   Input: a complex stream for each antenna.
 
-  Output: frames of Channels x Frame length values, channel after channel. rx_time is that of a frame's first sample.
+  Output: frames of Channels x Frame values, channel after channel. rx_time is that of a frame's first sample.
 
   Channels: 2 to 64.
-  Frame length: 16 to 1048576 samples. A multiple of 512 keeps the buffers small.
+  Frame: 16 to 1048576 samples. A multiple of 512 keeps the buffers small.
   Settling time: seconds to drop after the start and after each retune. 'auto' drops 10 ms after a retune only. It needs the sample rate.
   Sample rate: in Hz; 0 takes it from rx_rate tags. Give it behind a decimator, which leaves that tag stale.
 

@@ -1,5 +1,6 @@
 import json
 import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,18 @@ def test_collections_and_archives(archive, mode, write):
             tar.add(path, f"all/{path}")
             path.unlink()
     assert_holds(X, archive)
+
+
+def test_a_zip_archive_whole_and_damaged():
+    write_sigmf("a")
+    with zipfile.ZipFile("a.sigmf.zip", "w") as archive:
+        for suffix in ("meta", "data"):
+            archive.write(f"a.sigmf-{suffix}")
+    assert_holds(X, "a.sigmf.zip")
+    content = Path("a.sigmf.zip").read_bytes()
+    Path("a.sigmf.zip").write_bytes(content[:5000] + b"rot" + content[5003:])
+    with pytest.raises(ValueError, match="a.sigmf.zip.*damaged"):
+        ba.open_recording("a.sigmf.zip").read()
 
 
 @pytest.mark.parametrize("datatype", ["cf32", "ci16", "ci8", "cu8"])

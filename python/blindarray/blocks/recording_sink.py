@@ -8,7 +8,7 @@ from gnuradio import gr
 from .. import checks
 from ..recordings.sigmf_writer import SigmfWriter
 from .base import Guarded, guarded
-from .buffers import Pacer
+from .buffers import Pacer, samples_per_buffer
 from .tags import ChannelTags
 
 
@@ -36,10 +36,17 @@ class recording_sink(Guarded, gr.sync_block):
         self._writer.note(self._given)
         self._reader, self._pacer = ChannelTags(), Pacer(channels)
         gr.sync_block.__init__(self, "recording_sink", [np.complex64] * channels, None)
+        # A history is a sink's only way to longer buffers upstream that does not lose the stream's last samples.
+        self._unused = samples_per_buffer(channels) // 2
+        self.set_history(self._unused + 1)
 
     @guarded
     def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
-        samples, start, done = np.stack(input_items, axis=1).T, self.nitems_read(0), 0
+        samples, start, done = (
+            np.stack([items[self._unused :] for items in input_items], axis=1).T,
+            self.nitems_read(0),
+            0,
+        )
         marks, _ = self._reader.read(self, len(samples), start, start + samples.shape[1])
         for offset, values in marks:
             self._writer.write(samples[:, done : offset - start])

@@ -26,6 +26,8 @@ class ArrayWidget(QtWidgets.QWidget):
         self.table = QtWidgets.QTableWidget(0, len(COLUMNS))
         self.table.setHorizontalHeaderLabels(COLUMNS)
         self.table.horizontalHeader().setSectionResizeMode(QtWidgets.QHeaderView.Stretch)
+        self.table.horizontalHeader().setSectionResizeMode(0, QtWidgets.QHeaderView.ResizeToContents)
+        self.table.setMinimumSize(self.fontMetrics().horizontalAdvance("yes (±10.0%)  ") * len(COLUMNS), 160)
         self.table.verticalHeader().hide()
         self.table.setEditTriggers(QtWidgets.QAbstractItemView.NoEditTriggers)
         self.health, self.doubts = QtWidgets.QLabel(), QtWidgets.QLabel()
@@ -47,6 +49,13 @@ class ArrayWidget(QtWidgets.QWidget):
         self._timer = QtCore.QTimer(self)
         self._timer.timeout.connect(self.refresh)
         self._timer.start(_REFRESH_MS)
+
+    def showEvent(self, event: Any) -> None:
+        """GRC's window opens at a fixed small size, whatever it holds."""
+        window, holder = self.window(), self.parentWidget()
+        if holder and not event.spontaneous():
+            wanted = holder.minimumSizeHint() + QtCore.QSize(40, 40)
+            window.resize(wanted.boundedTo(self.screen().availableSize()).expandedTo(window.size()))
 
     def refresh(self) -> None:
         view = self._state.view

@@ -4,9 +4,10 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -40,9 +41,17 @@ def file_bytes(path: Path) -> Bytes:
     return Bytes(str(path), path.stat().st_size, read)
 
 
-def member_bytes(name: str, size: int, file: IO[bytes]) -> Bytes:
-    """The content of an archive's member, which stays open: a compressed one is slow to seek from its start."""
-    return Bytes(name, size, lambda offset, count: _read_at(file, offset, count))
+def member_bytes(name: str, size: int, open_member: Callable[[], Any]) -> Bytes:
+    """The content of an archive's member, which stays open by itself: a compressed one is slow to seek back in."""
+    file = cache(open_member)
+
+    def read(offset: int, count: int) -> bytes:
+        try:
+            return _read_at(file(), offset, count)
+        except Exception as error:  # each decompressor has its own
+            raise RecordingError(name, f"the archive is damaged ({error})") from None
+
+    return Bytes(name, size, read)
 
 
 def component_type(name: str, datatype: object) -> np.dtype:

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timezone
+from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
@@ -158,14 +159,17 @@ def _time(text: str) -> Time:
 
 
 def _tar_members(path: Path) -> dict[PurePath, Bytes]:
-    members: dict[PurePath, Bytes] = {}
+    absolute = path.absolute()
+
+    def open_member(entry: tarfile.TarInfo) -> Any:
+        return tarfile.open(absolute).extractfile(entry)  # noqa: SIM115 (it is read from later)
+
     try:
-        for entry in (archive := tarfile.open(path)):  # noqa: SIM115 (the members read from it later)
-            if entry.isfile() and (file := archive.extractfile(entry)):
-                members[PurePosixPath(entry.name)] = member_bytes(f"{path}:{entry.name}", entry.size, file)
+        with tarfile.open(path) as archive:
+            entries = [entry for entry in archive if entry.isfile()]
     except (tarfile.TarError, EOFError) as error:
         raise RecordingError(path, f"not a whole tar archive ({str(error).splitlines()[0]})") from None
-    return members
+    return {PurePosixPath(e.name): member_bytes(f"{path}:{e.name}", e.size, partial(open_member, e)) for e in entries}
 
 
 def _zip_members(path: Path) -> dict[PurePath, Bytes]:
@@ -174,6 +178,6 @@ def _zip_members(path: Path) -> dict[PurePath, Bytes]:
     except zipfile.BadZipFile:
         raise RecordingError(path, "not a whole zip archive") from None
     return {
-        PurePosixPath(entry.filename): member_bytes(f"{path}:{entry.filename}", entry.file_size, archive.open(entry))
-        for entry in archive.infolist()
+        PurePosixPath(e.filename): member_bytes(f"{path}:{e.filename}", e.file_size, partial(archive.open, e))
+        for e in archive.infolist()
     }
