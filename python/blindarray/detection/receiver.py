@@ -95,11 +95,21 @@ def _lines_at_all_lengths(y: np.ndarray, method: str, pfa: float) -> list[list[L
         splits.append(min(splits[-1] * _PIECES, samples // _SHORTEST_PIECE))
     lines = find_lines(y, method, pfa / len(splits))
     for pieces in splits[1:]:
-        length = samples // pieces
+        length, longer = samples // pieces, [list(of_frame) for of_frame in lines]
         cut = y[:, :, : pieces * length].reshape(count, dims, pieces, length).swapaxes(1, 2)
         for piece, found in enumerate(find_lines(cut.reshape(-1, dims, length), method, pfa / len(splits) / pieces)):
-            lines[piece // pieces] += [line for line in found if line.circularity[0] > _FAINT_IN_A_PIECE]
+            lines[piece // pieces] += [line for line in found if _is_news(line, longer[piece // pieces], length)]
     return lines
+
+
+def _is_news(line: Line, longer: list[Line], length: int) -> bool:
+    """Whether a `line` in a piece of `length` samples adds to those of `longer` pieces, whose columns are sharper."""
+    return line.circularity[0] > _FAINT_IN_A_PIECE and not any(
+        abs(line.frequency[0] - known.frequency[0]) * length < 1
+        and len(line.axes) <= len(known.axes)
+        and line.circularity[0] < 1.5 * known.circularity[0]
+        for known in longer
+    )
 
 
 def axes_above_noise(values: np.ndarray, rank: np.ndarray, num_samples: int) -> np.ndarray:
