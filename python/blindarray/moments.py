@@ -75,7 +75,7 @@ def frame_moments(frames: np.ndarray, *, remove_mean: bool = True) -> Moments:
     parts = _moments_in(np.float32, frames, remove_mean)
     # Single precision is twice as quick, but it blurs the weakest axis of a frame with a wide range.
     total, weakest = parts["total"], parts["values"][:, -1]
-    coarse = ~(weakest > 4e-6 * np.sqrt(frames.shape[-1]) * total) | (total < 1e-25)
+    coarse = ~(weakest > 4e-6 * np.sqrt(_summed_at_once(frames)) * total) | (total < 1e-25)
     if coarse.any():
         for name, exact in _moments_in(np.float64, frames[coarse], remove_mean).items():
             parts[name][coarse] = exact
@@ -83,10 +83,15 @@ def frame_moments(frames: np.ndarray, *, remove_mean: bool = True) -> Moments:
     return Moments(frames=frames, rank=rank, **parts)
 
 
+def _summed_at_once(frames: np.ndarray) -> int:
+    """The samples of a frame that go into one product; those are added in double precision."""
+    return min(frames.shape[2], max(4096, CACHED_VALUES // frames.shape[1]))
+
+
 def _gram_and_mean(precision: type, frames: np.ndarray, with_mean: bool) -> tuple[np.ndarray, np.ndarray]:
     """Of the real parts and then the imaginary parts: (frames, 2 channels, 2 channels) and (frames, 2 channels)."""
     count, q, samples = frames.shape
-    length = min(samples, max(4096, CACHED_VALUES // q))
+    length = _summed_at_once(frames)
     step = max(1, CACHED_VALUES // (q * length))
     gram, mean = np.zeros((count, 2 * q, 2 * q)), np.zeros((count, 2 * q))
     scratch: np.ndarray = np.empty((min(step, count), 2 * q, length), precision)

@@ -13,7 +13,7 @@ from ..framing import Framer
 from ..timeline import Stamp
 
 Mark = tuple[int, dict[str, Any]]  # a sample, and the stream tags on it
-_BATCH_VALUES = 2**18
+_BATCH_VALUES = 2**20
 
 
 class RecordingError(ValueError):
