@@ -69,10 +69,11 @@ def _without_spare_column(fit: Fit) -> Fit | None:
 
 def count_fault(fit: Fit, larger: Fit, num_improper: int) -> str:
     """What is wrong with the number of columns of `fit`, given the fit with one more; empty if nothing."""
-    if fit.num_sources > most_sources(len(fit.columns)):
+    most = max(most_sources(len(fit.columns)), num_improper)  # a line pins its column, however many there are
+    if fit.num_sources > most:
         return verdict.TOO_MANY
     if fit.num_sources < num_improper or is_needed(fit, larger):
-        return verdict.TOO_MANY if fit.num_sources == most_sources(len(fit.columns)) else verdict.COUNT_TOO_LOW
+        return verdict.TOO_MANY if fit.num_sources == most else verdict.COUNT_TOO_LOW
     if fit.num_sources > num_improper and _without_spare_column(fit) is not None:
         return verdict.COUNT_TOO_HIGH
     return ""
