@@ -15,8 +15,8 @@ from . import verdict
 from .evidence import Evidence, Whitened, gather, useful_axes, whiten
 from .ggf import ggf_slices, processing_points
 from .likelihood import refine_by_likelihood
-from .multipath import allow_for_multipath
-from .order import chance_gain, choose_count, count_fault, polished
+from .multipath import allow_for_multipath, is_uneven
+from .order import chance_gain, choose_count, count_fault, is_needed, most_sources, polished
 from .result import Identification, standard_columns
 from .search import restarts, with_count
 from .solver import Fit, evaluate, refine
@@ -74,6 +74,11 @@ def weigh(evidence: Evidence, num_sources: int | None, seed: int, start: np.ndar
         rival = min(restarts(fit, _RESTARTS, rng), key=lambda other: other.cost)
         if rival.cost < fit.cost - 1:
             fit, larger = with_count(rival, fit.num_sources, hints, rng)
+    # With more sources than axes, a missing one may look like multipath until its column is fully refined.
+    if num_sources is None and len(hints) <= fit.num_sources < most_sources(len(hints)) and is_uneven(fit, evidence):
+        rival, next_larger = with_count(larger, larger.num_sources, hints, rng)
+        if is_needed(fit, rival) and not is_uneven(rival, evidence):
+            fit, larger = rival, next_larger
     fault = count_fault(fit, larger, hints.shape[1])
     return Weighed(evidence, *allow_for_multipath(fit, larger, fault, evidence, counted=num_sources is None))
 

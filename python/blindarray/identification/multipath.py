@@ -21,30 +21,30 @@ _HARMLESS_CHANGE = 0.1  # of a column, across its source's band
 
 def allow_for_multipath(fit: Fit, larger: Fit, fault: str, evidence: Evidence, counted: bool) -> tuple[Fit, str]:
     """`fit` and its count's `fault`, reconsidered. `larger` has one more column; only `counted` columns may go."""
-    is_uneven = _is_uneven(fit, evidence)
+    uneven = is_uneven(fit, evidence)
     if not counted:
         if fault == verdict.COUNT_TOO_LOW and verdict.has_parallel_columns(_mixing(larger, evidence)):
-            is_uneven, fault = True, "" if fit.num_sources >= evidence.line_columns.shape[1] else fault
-        return fit, fault or verdict.MULTIPATH * (is_uneven and _is_harmful(fit, evidence))
-    if is_uneven and not fit.num_sources:  # no one column suits a source with strong echoes
+            uneven, fault = True, "" if fit.num_sources >= evidence.line_columns.shape[1] else fault
+        return fit, fault or verdict.MULTIPATH * (uneven and _is_harmful(fit, evidence))
+    if uneven and not fit.num_sources:  # no one column suits a source with strong echoes
         return refine(evaluate(fit.families, np.eye(len(fit.columns), 1, dtype=complex)), 3e-2, 6), verdict.MULTIPATH
-    fewer = _merged(fit, evidence, is_uneven)
-    if not is_uneven and fewer is fit:
+    fewer = _merged(fit, evidence, uneven)
+    if not uneven and fewer is fit:
         return fit, fault
-    fewer = _paths_only(fewer, evidence) if is_uneven else fewer
+    fewer = _paths_only(fewer, evidence) if uneven else fewer
     if fewer is fit and fault in (verdict.TOO_MANY, verdict.COUNT_TOO_HIGH):
         return fit, fault
     # With more columns than axes, false ones could soak up the misfit.
-    is_crowded = is_uneven and fewer.num_sources > len(fewer.columns)
+    is_crowded = uneven and fewer.num_sources > len(fewer.columns)
     return fewer, verdict.MULTIPATH * (is_crowded or _is_harmful(fewer, evidence))
 
 
 def shows_multipath(fit: Fit, evidence: Evidence) -> bool:
     """Whether the columns change with frequency, both surely and by enough to matter."""
-    return _is_uneven(fit, evidence) and _is_harmful(fit, evidence)
+    return is_uneven(fit, evidence) and _is_harmful(fit, evidence)
 
 
-def _is_uneven(fit: Fit, evidence: Evidence) -> bool:
+def is_uneven(fit: Fit, evidence: Evidence) -> bool:
     """Whether `fit` misses by more than sampling noise, or mimics a changing column with negative powers."""
     bands = fit.parts[0]
     scores = (bands.coefficients / np.sqrt(bands.variances))[: len(evidence.bands.bins), :-1]
@@ -65,7 +65,7 @@ def _is_harmful(fit: Fit, evidence: Evidence) -> bool:
     return bool(bands.bins @ ((residues**2).sum(axis=1) - chance) > 2 * _HARMLESS_CHANGE**2 * (bands.bins @ energy))
 
 
-def _merged(fit: Fit, evidence: Evidence, is_uneven: bool) -> Fit:
+def _merged(fit: Fit, evidence: Evidence, uneven: bool) -> Fit:
     """`fit` with one column for each two that the array cannot tell from one source, unless both have lines."""
     frame = evidence.frame
     while fit.num_sources > max(evidence.line_columns.shape[1], 1):
@@ -76,7 +76,7 @@ def _merged(fit: Fit, evidence: Evidence, is_uneven: bool) -> Fit:
         pair = list(np.unravel_index(cosines.argmax(), cosines.shape))
         powers = (source_powers(fit.columns, np.diag(1 / frame.values))[0] * power(physical).sum(axis=0))[pair]
         is_one_axis = powers.prod() * (1 - cosines.max() ** 2) <= DYNAMIC_RANGE * powers.sum() ** 2
-        if not (is_one_axis or (is_uneven and cosines.max() > verdict.MAX_COSINE)):
+        if not (is_one_axis or (uneven and cosines.max() > verdict.MAX_COSINE)):
             break
         spare = pair[fit.worth[pair].argmin()]
         fit = refine(evaluate(fit.families, np.delete(fit.columns, spare, axis=1)), 3e-2, 6)
