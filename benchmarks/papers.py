@@ -11,7 +11,7 @@ from .counting import improper, right
 
 
 def detector(options):
-    lengths = (30, 45, 60, 80, 100, 150, 200, 300)
+    lengths = (30, 45, 60, 80, 100, 150, 200, 300, 400, 500)
     counters = {
         "MDL": lambda x: improper(x, model="ideal"),
         "GLRT, pfa 0.005": lambda x: improper(x, model="ideal", method="glrt", pfa=0.005),
