@@ -92,7 +92,7 @@ def _gram_and_mean(precision: type, frames: np.ndarray, with_mean: bool) -> tupl
     """Of the real parts and then the imaginary parts: (frames, 2 channels, 2 channels) and (frames, 2 channels)."""
     count, q, samples = frames.shape
     length = _summed_at_once(frames)
-    step = max(1, CACHED_VALUES // (q * length))
+    step = max(1, 2 * CACHED_VALUES // (q * length))
     gram, mean = np.zeros((count, 2 * q, 2 * q)), np.zeros((count, 2 * q))
     scratch: np.ndarray = np.empty((min(step, count), 2 * q, length), precision)
     ones: np.ndarray = np.ones(length, precision)

@@ -8,7 +8,9 @@ import numpy as np
 
 from .. import checks
 
-_BUFFER_VALUES = 2**22  # complex values in a hop, all channels together
+# Complex values in a hop, all channels together.
+_SAMPLE_BUFFER_VALUES = 2**22
+_FRAME_BUFFER_VALUES = 2**23
 _PAGE_BYTES = 4096
 _LONGEST_PAUSE = 0.005  # seconds
 _MAX_BUFFER_BYTES = 2**30
@@ -27,22 +29,22 @@ def frame_type(num_channels: Any, frame_len: Any) -> np.dtype:
 def frames_per_buffer(item: np.dtype) -> int:
     """A multiple of what GNU Radio would round to, which spares the user its warning."""
     granule = _PAGE_BYTES // math.gcd(item.itemsize, _PAGE_BYTES)
-    return granule * math.ceil(max(4, _BUFFER_VALUES // math.prod(item.shape)) / granule)
+    return granule * math.ceil(max(4, _FRAME_BUFFER_VALUES // math.prod(item.shape)) / granule)
 
 
 def frames_per_batch(item: np.dtype) -> int:
     """How many frames to work on at once: half a buffer, while the block upstream fills the other half."""
-    return max(1, _BUFFER_VALUES // 2 // math.prod(item.shape))
+    return max(1, _FRAME_BUFFER_VALUES // 2 // math.prod(item.shape))
 
 
 def frames_per_live_job(item: np.dtype) -> int:
     """How many frames a live block's worker takes at once; more would only make its result older."""
-    return min(max(1, frames_per_batch(item) // 4), 64)
+    return min(max(1, frames_per_batch(item) // 8), 64)
 
 
 def samples_per_buffer(num_channels: int) -> int:
     """For each of `num_channels` sample streams."""
-    return 2 ** int(math.log2(_BUFFER_VALUES / max(num_channels, 4)))
+    return 2 ** int(math.log2(_SAMPLE_BUFFER_VALUES / max(num_channels, 4)))
 
 
 def enlarge_outputs(block: Any, num_ports: int, items: int) -> None:
