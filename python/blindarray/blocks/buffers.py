@@ -8,9 +8,7 @@ import numpy as np
 
 from .. import checks
 
-# Complex values in a hop, all channels together.
-_SAMPLE_BUFFER_VALUES = 2**22
-_FRAME_BUFFER_VALUES = 2**23
+_BUFFER_VALUES = 2**23  # complex values in a hop, all channels together
 _PAGE_BYTES = 4096
 _LONGEST_PAUSE = 0.005  # seconds
 _MAX_BUFFER_BYTES = 2**30
@@ -29,12 +27,12 @@ def frame_type(num_channels: Any, frame_len: Any) -> np.dtype:
 def frames_per_buffer(item: np.dtype) -> int:
     """A multiple of what GNU Radio would round to, which spares the user its warning."""
     granule = _PAGE_BYTES // math.gcd(item.itemsize, _PAGE_BYTES)
-    return granule * math.ceil(max(4, _FRAME_BUFFER_VALUES // math.prod(item.shape)) / granule)
+    return granule * math.ceil(max(4, _BUFFER_VALUES // math.prod(item.shape)) / granule)
 
 
 def frames_per_batch(item: np.dtype) -> int:
     """How many frames to work on at once: half a buffer, while the block upstream fills the other half."""
-    return max(1, _FRAME_BUFFER_VALUES // 2 // math.prod(item.shape))
+    return max(1, _BUFFER_VALUES // 2 // math.prod(item.shape))
 
 
 def frames_per_live_job(item: np.dtype) -> int:
@@ -44,7 +42,7 @@ def frames_per_live_job(item: np.dtype) -> int:
 
 def samples_per_buffer(num_channels: int) -> int:
     """For each of `num_channels` sample streams."""
-    return 2 ** int(math.log2(_SAMPLE_BUFFER_VALUES / max(num_channels, 4)))
+    return 2 ** int(math.log2(_BUFFER_VALUES / max(num_channels, 4)))
 
 
 def enlarge_outputs(block: Any, num_ports: int, items: int) -> None:
@@ -57,7 +55,7 @@ class Pacer:
     """Lets a radio's small packets pile up between calls, each of which takes the GIL from the mathematics."""
 
     def __init__(self, num_channels: int) -> None:
-        self._enough = samples_per_buffer(num_channels) // 8
+        self._enough = samples_per_buffer(num_channels) // 16
         self._last_call = 0.0
 
     def pause(self, num_samples: int) -> None:

@@ -26,7 +26,7 @@ class recording_source(SampleSource):
         repeat: bool = False,
     ) -> None:
         self.recording = source = open_quietly([paths], datatype, num_channels, sample_rate, frequency, variable)
-        piece_len = buffers.samples_per_buffer(source.num_channels) // 16
+        piece_len = buffers.samples_per_buffer(source.num_channels) // 32
         super().__init__(
             "recording_source",
             source.num_channels,

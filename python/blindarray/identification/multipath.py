@@ -9,6 +9,7 @@ from ..moments import DYNAMIC_RANGE, hermitian, power
 from ..powers import nonnegative_fit, real_rows, source_powers
 from . import verdict
 from .evidence import Evidence
+from .order import chance_gain
 from .search import shrunk
 from .slices import unit_columns
 from .solver import Fit, evaluate, refine
@@ -28,7 +29,7 @@ def allow_for_multipath(fit: Fit, larger: Fit, fault: str, evidence: Evidence, c
         return fit, fault or verdict.MULTIPATH * (uneven and _is_harmful(fit, evidence))
     if uneven and not fit.num_sources:  # no one column suits a source with strong echoes
         return refine(evaluate(fit.families, np.eye(len(fit.columns), 1, dtype=complex)), 3e-2, 6), verdict.MULTIPATH
-    fewer = _merged(fit, evidence, uneven)
+    fewer = _merged(_without_faint_copy(fit, evidence), evidence, uneven)
     if not uneven and fewer is fit:
         return fit, fault
     fewer = _paths_only(fewer, evidence) if uneven else fewer
@@ -65,16 +66,23 @@ def _is_harmful(fit: Fit, evidence: Evidence) -> bool:
     return bool(bands.bins @ ((residues**2).sum(axis=1) - chance) > 2 * _HARMLESS_CHANGE**2 * (bands.bins @ energy))
 
 
+def _without_faint_copy(fit: Fit, evidence: Evidence) -> Fit:
+    """`fit` without a column that is hardly needed and beyond the dynamic range: whitening has magnified a copy."""
+    if fit.num_sources <= max(evidence.line_columns.shape[1], 1) or fit.worth.min() > chance_gain(fit):
+        return fit
+    powers = _powers(fit, evidence)
+    return shrunk(fit) if powers[fit.worth.argmin()] < 2 * DYNAMIC_RANGE * powers.max() else fit
+
+
 def _merged(fit: Fit, evidence: Evidence, uneven: bool) -> Fit:
     """`fit` with one column for each two that the array cannot tell from one source, unless both have lines."""
-    frame = evidence.frame
     while fit.num_sources > max(evidence.line_columns.shape[1], 1):
-        physical = frame.to_antennas @ fit.columns
-        cosines = np.abs(np.triu(hermitian(unit_columns(physical)) @ unit_columns(physical), 1))
+        mixing = _mixing(fit, evidence)
+        cosines = np.abs(np.triu(hermitian(mixing) @ mixing, 1))
         if cosines.max() < _NEARBY:
             break
         pair = list(np.unravel_index(cosines.argmax(), cosines.shape))
-        powers = (source_powers(fit.columns, np.diag(1 / frame.values))[0] * power(physical).sum(axis=0))[pair]
+        powers = _powers(fit, evidence)[pair]
         is_one_axis = powers.prod() * (1 - cosines.max() ** 2) <= DYNAMIC_RANGE * powers.sum() ** 2
         if not (is_one_axis or (uneven and cosines.max() > verdict.MAX_COSINE)):
             break
@@ -91,6 +99,11 @@ def _paths_only(fit: Fit, evidence: Evidence) -> Fit:
     while paths < len(fit.columns) and fit.num_sources > max(paths, evidence.line_columns.shape[1]):
         fit = shrunk(fit)
     return fit
+
+
+def _powers(fit: Fit, evidence: Evidence) -> np.ndarray:
+    frame = evidence.frame
+    return source_powers(fit.columns, np.diag(1 / frame.values))[0] * power(frame.to_antennas @ fit.columns).sum(axis=0)
 
 
 def _mixing(fit: Fit, evidence: Evidence) -> np.ndarray:
