@@ -6,8 +6,7 @@ import inspect
 import numpy as np
 import pytest
 from gnuradio import blindarray as ba
-from gnuradio import gr
-from gnuradio.grc.core.platform import Platform
+from gnuradio.blindarray.cli.doctor import grc_platform
 
 from benchmarks.compiled import ROOT, qt_application
 
@@ -19,7 +18,7 @@ UNSET = (None, 0, "", [], ())
 
 @pytest.fixture(scope="module")
 def platform():
-    platform = Platform(version=gr.version(), version_parts=("3", "10", "0"), prefs=gr.prefs())
+    platform = grc_platform()
     platform.build_library([*(path for path in platform.config.block_paths if "share" in path), str(ROOT / "grc")])
     return platform
 

@@ -15,6 +15,8 @@ EPOCH = 1_700_000_000
 _TYPES = {
     "float": numbers.Real,
     "int": numbers.Integral,
+    "SupportsFloat": numbers.Real,
+    "SupportsInt": numbers.Integral,
     "bool": bool,
     "str": str,
     "device_addr_t": str,  # converts implicitly
@@ -27,7 +29,7 @@ _TYPES = {
 def check_call(name, args):
     """Raise unless one of the signatures in the real binding's docstring accepts `args`."""
     for signature in re.findall(rf"{name}\(self: [\w.]+(.*)\) ->", getattr(REAL_SOURCE, name).__doc__):
-        parameters = re.findall(r", \w+: (?:\w+\.)*(\w+)( =)?", signature)
+        parameters = re.findall(r", \w+: (?:\w+\.)*(\w+)(?: \| [\w.]+)*( =)?", signature)
         required = sum(not default for _, default in parameters)
         typed = all(isinstance(arg, _TYPES.get(kind, ())) for arg, (kind, _) in zip(args, parameters, strict=False))
         if typed and required <= len(args) <= len(parameters):

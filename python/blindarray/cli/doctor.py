@@ -7,7 +7,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from importlib.util import find_spec
+from inspect import signature
 from pathlib import Path
+from typing import Any
 
 from .. import __version__
 
@@ -78,11 +80,17 @@ def qt_sinks_work() -> bool:
     return _attempt([sys.executable], f"{application}; {sink}")[0]
 
 
-def _block_files() -> Finding:
+def grc_platform() -> Any:
+    """GRC's own view of the installation. conda-forge's build must be told its prefix."""
     from gnuradio import gr
-    from gnuradio.grc.core.Config import Config
+    from gnuradio.grc.core.platform import Platform
 
-    for folder in Config(version=gr.version(), prefs=gr.prefs()).block_paths:
+    prefix = {"install_prefix": gr.prefix()} if "install_prefix" in signature(Platform.Config).parameters else {}
+    return Platform(version=gr.version(), version_parts=("3", "10", "0"), prefs=gr.prefs(), **prefix)
+
+
+def _block_files() -> Finding:
+    for folder in grc_platform().config.block_paths:
         if found := next(Path(folder).rglob(_BLOCK_FILE), None):
             return "ok", f"GRC finds the blocks in {found.parent}", ""
     places = (parent / place for parent in _PACKAGE.parents for place in ("grc", "share/gnuradio/grc/blocks"))
