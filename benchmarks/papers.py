@@ -11,7 +11,7 @@ from .counting import improper, right
 
 
 def detector(options):
-    lengths = (30, 45, 60, 80, 100, 150, 200, 300, 400, 500)
+    lengths = (30, 45, 60, 80, 100, 150, 200, 300)
     counters = {
         "MDL": lambda x: improper(x, model="ideal"),
         "GLRT, pfa 0.005": lambda x: improper(x, model="ideal", method="glrt", pfa=0.005),
@@ -78,7 +78,6 @@ def ggf(options):
     for axes, (label, sweep) in zip(figure.subplots(2, 2, sharey=True).flat, sweeps.items(), strict=True):
         curves = {name: [point[name][0] for point in sweep.values()] for name in estimators}
         _draw(axes, list(sweep), curves, xlabel=label, ylabel="Mean error", yscale="log")
-        axes.set_yticks(ticks := (0.03, 0.05, 0.1, 0.2, 0.5), map(str, ticks))
     figure.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=5)
     figure.get_layout_engine().set(rect=(0, 0, 1, 0.94))
     figure.savefig(IMAGES / "ggf-paper.png")
