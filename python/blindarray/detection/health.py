@@ -11,7 +11,7 @@ from .delays import delays_in
 from .phase_slopes import phase_slopes
 from .quadrature import iq_delayed_channels, mirrored_channels
 from .spurs import spurs
-from .unrelated import unrelated_channels
+from .unrelated import coherences, unrelated_channels
 from .views import Views, frame_views
 
 MAX_SKEW = 25  # samples between channels that cables and filters may account for; beyond it, streams are out of step
@@ -104,10 +104,10 @@ def channel_health(moments: Moments) -> ChannelHealth:
     """The health of a batch of one frame, whose mean was removed."""
     if not moments.finite[0]:
         return ChannelHealth()
-    frame, covariance, dead = moments.frames[0], moments.covariance[0], moments.dead[0]
-    channel_power = np.where(dead, np.inf, covariance.diagonal().real)
-    coherence = power(covariance) / np.outer(channel_power, channel_power)
-    duplicated = np.tril(coherence > 1 - _DUPLICATE_RESIDUE, -1).any(axis=1)
+    frame, dead = moments.frames[0], moments.dead[0]
+    channel_power = np.where(dead, np.inf, moments.covariance[0].diagonal().real)
+    twins = coherences(moments.covariance[:1])[0] > 1 - _DUPLICATE_RESIDUE
+    duplicated = (twins.argmax(axis=1) < np.arange(len(frame))) & ~dead
     found = {
         "dead": dead,
         "duplicated": duplicated,
@@ -117,13 +117,13 @@ def channel_health(moments: Moments) -> ChannelHealth:
         "frequency_offsets": np.zeros(len(frame)),
         "spur_frequencies": np.full(len(frame), np.nan),
     }
-    working = ~dead & ~duplicated
+    working = ~(dead | duplicated)
     if (views := frame_views(frame if working.all() else frame[working])) is not None:
         for name, values in _between_channels(views, found["clipping"][working]).items():
             found.setdefault(name, np.zeros(len(frame), bool))[working] = values
     found["spurs"] = ~np.isnan(found["spur_frequencies"])
     fields: dict[str, Any] = {
-        name: tuple((values if name in MEASURES else np.flatnonzero(values)).tolist()) for name, values in found.items()
+        name: tuple((values if name in MEASURES else values.nonzero()[0]).tolist()) for name, values in found.items()
     }
     return ChannelHealth(**fields)
 
@@ -135,8 +135,8 @@ def _between_channels(views: Views, clipping: np.ndarray) -> dict[str, np.ndarra
     delays, views = delays_in(views)
     found = {"delays": delays, "iq_delayed": iq_delayed_channels(views)}
     turns = phase_slopes(views.time)
-    leaks = (2 * np.pi * (turns - turns.mean())) ** 2 / 12  # the share of each channel's power that leaves the column
-    if leaks.mean() > DYNAMIC_RANGE:
+    # The share of the channels' power that leaves the column.
+    if turns.any() and (2 * np.pi) ** 2 / 12 * turns.var() > DYNAMIC_RANGE:
         turns[np.abs(turns) < _SAME_RADIO * min(np.abs(turns).max(), 1)] = 0
         return found | {"frequency_offsets": turns / views.time.values.shape[1]}
     found["noise_only"], found["unsynchronised"] = unrelated_channels(views)

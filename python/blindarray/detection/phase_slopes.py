@@ -2,24 +2,24 @@
 
 The model is z_q[n] = exp(2πj s_q n / N) y_q[n], where y has one covariance in each run of similar
 blocks. The Gaussian likelihood of the slopes s is then -Σ_runs n log det R(s), with R(s) the run's covariance once the
-slopes are undone. Peaks of the cross-correlations give the start (Knapp and Carter, 1976, "The generalized correlation
-method for estimation of time delay"), and Fisher scoring the rest.
+slopes are undone. Peaks of the cross-correlations give the start, and Fisher scoring the rest.
 
 Echoes and movement turn phases too, but they tilt the channels' gains just as much. A slope counts only where it is
 far larger than that tilt, and than whatever else changes within the runs.
 """
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import chdtri, digamma, fdtri
 
-from ..dsp.fft import fft
+from ..dsp.compiled import kernel
 from ..dsp.moments import hermitian, principal_axes
+from .correlation_peaks import correlation_peaks
 from .views import FALSE_ALARM, MIN_BLOCKS, MISTAKEN_CAUSE, Blocks, log_dets
 
-_REFERENCES = 3  # channels with which every other is correlated
-_APART = 4  # a peak this many widths from zero is a peak of its own
 _RUN_SIGMAS = 4  # a block whose log det is further from its run's starts a new run
 _DOMINANCE = 2  # times more that the slopes must explain than they leave
 _STEPS = 8
@@ -30,11 +30,11 @@ def phase_slopes(blocks: Blocks, proven: bool = False) -> np.ndarray:
 
     If the channels are already `proven` to have slopes, what is left of them need not stand out from echoes.
     """
-    peaks, far = _correlation_peaks(blocks)
+    peaks, far = correlation_peaks(blocks)
     if far.any():
-        turned = blocks.with_values(blocks.values * _turns(far, blocks.values.shape[1]))
+        turned = blocks.with_values(_turned(blocks.values, far, _circle(blocks.values.shape[1])))
         gain = 2 * blocks.length * (blocks.log_dets - turned.log_dets).sum() / blocks.redundancy
-        threshold = chdtri(len(far) - 1, FALSE_ALARM)
+        threshold = _chi_squared(len(far) - 1)
         if gain > threshold:
             return from_median(far + _refined(turned, peaks - far, proven=True))
         if gain < -threshold:
@@ -42,59 +42,26 @@ def phase_slopes(blocks: Blocks, proven: bool = False) -> np.ndarray:
     return from_median(_refined(blocks, peaks, proven))
 
 
-def _turns(slopes: np.ndarray, length: int) -> np.ndarray:
-    """What undoes whole `slopes`: (channels, length)."""
-    circle = np.exp(-2j * np.pi / length * np.arange(length)).astype(np.complex64)
-    return circle[np.outer(slopes, np.arange(length)) % length]
+@lru_cache(8)
+def _circle(length: int) -> np.ndarray:
+    return np.exp(-2j * np.pi / length * np.arange(length)).astype(np.complex64)
+
+
+@kernel("c8[:, ::1](c8[:, ::1], i8[::1], c8[::1])")
+def _turned(values: np.ndarray, slopes: np.ndarray, circle: np.ndarray) -> np.ndarray:
+    """`values` (channels, length) with their whole `slopes` undone."""
+    out, length = np.empty(values.shape, np.complex64), len(circle)
+    for q in range(len(values)):
+        place, step = 0, slopes[q] % length
+        for n in range(length):
+            out[q, n] = values[q, n] * circle[place]
+            place += step - length if place + step >= length else step
+    return out
 
 
 def from_median(slopes: np.ndarray) -> np.ndarray:
     """Relative to the middle one, or the higher of the two in the middle."""
-    return slopes - np.sort(slopes)[len(slopes) // 2]
-
-
-def _correlation_peaks(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
-    """Whole slopes from the peaks of the cross-correlations; and the same from those that lie well apart from zero."""
-    values, (channels, length) = blocks.values, blocks.values.shape
-    level = blocks.powers.sum(axis=1)
-    weights = 1 / (level + 10 * level.min())  # evens out the signals, and leaves the floor 10 dB under them
-    order = np.argsort(-blocks.powers.sum(axis=0)).tolist()
-    pairs = [(i, j) for k, i in enumerate(order[:_REFERENCES]) for j in order[k + 1 :]]
-    scaled = values[order[:_REFERENCES]].conj() * np.repeat(weights.astype(np.float32), blocks.length)
-    correlations = np.abs(fft(np.concatenate([values[order[k + 1 :]] * row for k, row in enumerate(scaled)])))
-    lags = correlations.argmax(axis=1)
-    if not lags.any():
-        return np.zeros(channels, int), np.zeros(channels, int)
-
-    heights, at_zero = correlations[np.arange(len(pairs)), lags], correlations[:, 0]
-    lags = (lags + length // 2) % length - length // 2
-    noise = np.einsum("pn,pn->p", correlations, correlations) / length * blocks.redundancy
-    shown = heights**2 > noise * np.log(len(pairs) * length / FALSE_ALARM)
-    widths = np.abs(lags) * _widest_share(level * weights)
-    # A second peak at zero, over the first one's sidelobes, shows that the first is an echo's.
-    around_zero = np.sort(correlations[:, np.arange(-16, 17)], axis=1)[:, 16] ** 2 / np.log(2)
-    margin = np.sqrt(np.minimum(noise, around_zero) * np.log(len(pairs) / FALSE_ALARM))
-    lags[at_zero > margin + heights / np.maximum(np.pi / 2 * widths, 1)] = 0
-    far = np.where(widths >= _APART, lags, 0)
-    ranked = [k for k in np.lexsort((-(heights**2) / (noise + 1e-30), far != 0)).tolist() if shown[k]]
-    return _along_tree(channels, [(pairs[k], np.array([lags[k], far[k]])) for k in ranked])
-
-
-def _widest_share(levels: np.ndarray) -> float:
-    """The share of the blocks in the longest stretch whose `levels` are above half the highest."""
-    edges = np.flatnonzero(np.concatenate([[True], levels < levels.max() / 2, [True]]))
-    return (np.diff(edges).max() - 1) / len(levels)
-
-
-def _along_tree(channels: int, edges: list[tuple[tuple[int, int], np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """Two values for each channel, from the first `edges` ((i, j), value[j] - value[i]) that join it to the others."""
-    groups, values = np.arange(channels), np.zeros((channels, 2), int)
-    for (i, j), difference in edges:
-        if groups[i] != groups[j]:
-            moved = groups == groups[j]
-            values[moved] += values[i] + difference - values[j]
-            groups[moved] = groups[i]
-    return values[:, 0], values[:, 1]
+    return slopes - sorted(slopes.tolist())[len(slopes) // 2]
 
 
 @dataclass(frozen=True)
@@ -113,32 +80,16 @@ class _Runs:
     """The blocks that lie in runs of like log det. Slopes do not change a log det, but a source's edge does."""
 
     def __init__(self, blocks: Blocks, spans: list[tuple[int, int]]) -> None:
-        count, self._channels = blocks.powers.shape
-        kept = np.concatenate([np.arange(*span) for span in spans])
-        self._sizes = np.array([stop - start for start, stop in spans])
-        self._firsts = np.cumsum(self._sizes) - self._sizes
-        middles = np.repeat([(start + stop - 1) / 2 for start, stop in spans], self._sizes)
-        self._radians = 2 * np.pi / count * (kept - middles)  # for each turn of slope
-        self._covariances = blocks.covariances[kept]
-        self._length, self._weight = blocks.length, 2 * blocks.length / blocks.redundancy
-        self._spreads = np.add.reduceat(self._radians**2, self._firsts)
-        self._own_log_dets = blocks.log_dets[kept].sum()
+        self._blocks, self._spans = blocks, np.array(spans)
+        self._sizes = self._spans[:, 1] - self._spans[:, 0]
+        self._weight = 2 * blocks.length / blocks.redundancy
 
     def fit(self, slopes: np.ndarray) -> _Fit:
-        covariances = self._covariances
-        if slopes.any():
-            turns = np.exp(-1j * np.outer(self._radians, slopes))
-            covariances = covariances * turns[:, :, None] * turns[:, None, :].conj()
-        mean = np.add.reduceat(covariances, self._firsts) / self._sizes[:, None, None]
-        inverse = np.linalg.inv(mean)
-        moment = np.add.reduceat(covariances * self._radians[:, None, None], self._firsts)
-        score = self._weight * np.einsum("rij,rji->i", moment, inverse)
-        coupling = self._weight * np.einsum("r,rij,rji->ij", self._spreads, mean, inverse).real
-        own = self._weight * self._spreads.sum() * np.eye(self._channels)
-        cost = self._weight * self._sizes @ log_dets(mean)
+        means, moments, spreads = _run_moments(self._blocks.covariances, self._spans, slopes)
         # A slope of more than a turn in a block is out of reach, which also fixes the slope common to all.
-        prior = np.eye(self._channels) / len(self._radians) ** 2
-        return _Fit(slopes, cost, -score.imag, coupling - own + prior, mean, moment)
+        prior = 1 / self._sizes.sum() ** 2
+        score, information = _scoring(np.linalg.inv(means), means, moments, spreads, self._weight, prior)
+        return _Fit(slopes, self._weight * (self._sizes @ log_dets(means)), score, information, means, moments)
 
     def tilt(self, fit: _Fit) -> float:
         """The score statistic of the gains' slopes. It leaves out a change of power along a principal axis."""
@@ -150,9 +101,51 @@ class _Runs:
 
     def unexplained(self, fit: _Fit) -> float:
         """The likelihood ratio for a covariance of each block's own, less what sampling noise gives it."""
-        shortfall = _shortfall(self._length * np.append(self._sizes, 1), self._channels)
+        blocks = self._blocks
+        shortfall = _shortfall(blocks.length * np.append(self._sizes, 1), len(blocks.values))
         expected = self._sizes @ (shortfall[-1] - shortfall[:-1])
-        return fit.cost - self._weight * (self._own_log_dets + expected)
+        own = sum(blocks.log_dets[start:stop].sum() for start, stop in self._spans)
+        return fit.cost - self._weight * (own + expected)
+
+
+@kernel("Tuple((c16[:, :, ::1], c16[:, :, ::1], f8[::1]))(c16[:, :, ::1], i8[:, ::1], f8[::1])")
+def _run_moments(
+    covariances: np.ndarray, spans: np.ndarray, slopes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A `_Fit`'s `means` and `moments` with the `slopes` undone, and each run's sum of squared radians."""
+    channels = len(slopes)
+    means = np.zeros((len(spans), channels, channels), np.complex128)
+    moments, spreads = np.zeros(means.shape, np.complex128), np.zeros(len(spans))
+    turns = np.empty(channels, np.complex128)
+    for run in range(len(spans)):
+        start, stop = spans[run, 0], spans[run, 1]
+        for k in range(start, stop):
+            radians = 2 * np.pi / len(covariances) * (k - (start + stop - 1) / 2)  # for each turn of slope
+            spreads[run] += radians * radians
+            for i in range(channels):
+                turns[i] = complex(np.cos(radians * slopes[i]), -np.sin(radians * slopes[i]))
+            for i in range(channels):
+                for j in range(channels):
+                    value = covariances[k, i, j] * turns[i] * turns[j].conjugate()
+                    means[run, i, j] += value * (1 / (stop - start))
+                    moments[run, i, j] += value * radians
+    return means, moments, spreads
+
+
+@kernel("Tuple((f8[::1], f8[:, ::1]))(c16[:, :, ::1], c16[:, :, ::1], c16[:, :, ::1], f8[::1], f8, f8)")
+def _scoring(
+    inverses: np.ndarray, means: np.ndarray, moments: np.ndarray, spreads: np.ndarray, weight: float, prior: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A `_Fit`'s `score` and `information`."""
+    channels = means.shape[1]
+    score, information = np.zeros(channels), np.zeros((channels, channels))
+    for i in range(channels):
+        for run in range(len(means)):
+            for j in range(channels):
+                score[i] -= weight * (moments[run, i, j] * inverses[run, j, i]).imag
+                information[i, j] += weight * spreads[run] * ((means[run, i, j] * inverses[run, j, i]).real - (i == j))
+        information[i, i] += prior
+    return score, information
 
 
 def _shortfall(lengths: np.ndarray, channels: int) -> np.ndarray:
@@ -165,18 +158,40 @@ def _spans(blocks: Blocks) -> list[tuple[int, int]]:
 
     Short ones are left out, since any two signals side by side fit some slope.
     """
-    tolerance = _RUN_SIGMAS * np.sqrt(len(blocks.values) * blocks.redundancy / blocks.length)
-    spans, start, total = [], 0, 0.0
-    for k, value in enumerate([*blocks.log_dets.tolist(), np.inf]):
-        if k > start and abs(value - total / (k - start)) > tolerance:
-            if k - start >= MIN_BLOCKS:
-                spans.append((start, k))
-            start, total = k, 0.0
-        total += value
-    channels, length = len(blocks.values), np.array([max(blocks.length / blocks.redundancy, len(blocks.values))])
-    pairs, chance = channels * (channels - 1), _shortfall(length, channels) - channels * _shortfall(length, 1)
-    coherence = (np.log(blocks.powers).sum(axis=1) - blocks.log_dets) * (pairs / chance)  # χ² in noise (Bartlett)
-    return [(a, b) for a, b in spans if coherence[a:b].sum() > chdtri(pairs * (b - a), FALSE_ALARM)]
+    channels = len(blocks.values)
+    tolerance = _RUN_SIGMAS * math.sqrt(channels * blocks.redundancy / blocks.length)
+    pairs, length = channels * (channels - 1), max(blocks.length / blocks.redundancy, channels)
+    chance = channels * digamma(length) - digamma(length - np.arange(channels)).sum()  # a block's coherence in noise
+    spans, coherences = (each.tolist() for each in _runs(blocks.covariances, blocks.log_dets, tolerance))
+    return [  # χ² in noise (Bartlett)
+        (start, stop)
+        for (start, stop), coherence in zip(spans, coherences, strict=True)
+        if coherence * pairs / chance > _chi_squared(pairs * (stop - start))
+    ]
+
+
+@kernel("Tuple((i8[:, ::1], f8[::1]))(c16[:, :, ::1], f8[::1], f8)")
+def _runs(covariances: np.ndarray, dets: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """(start, stop) of each long run of log `dets`, and the sum of its blocks' coherences, log(Π powers / det)."""
+    spans, coherences, count, start = np.empty((len(dets), 2), np.int64), np.empty(len(dets)), 0, 0
+    while start < len(dets):
+        stop, total, coherence = start + 1, dets[start], 0.0
+        while stop < len(dets) and abs(dets[stop] - total / (stop - start)) <= tolerance:
+            stop, total = stop + 1, total + dets[stop]
+        if stop - start >= MIN_BLOCKS:
+            for k in range(start, stop):
+                for q in range(covariances.shape[1]):
+                    coherence += np.log(covariances[k, q, q].real)
+            spans[count, 0], spans[count, 1], coherences[count] = start, stop, coherence - total
+            count += 1
+        start = stop
+    return spans[:count], coherences[:count]
+
+
+@lru_cache(1024)
+def _chi_squared(freedom: int) -> float:
+    """What noise exceeds with the chance of a false alarm."""
+    return chdtri(freedom, FALSE_ALARM)
 
 
 def _refined(blocks: Blocks, start: np.ndarray, proven: bool) -> np.ndarray:
@@ -184,7 +199,7 @@ def _refined(blocks: Blocks, start: np.ndarray, proven: bool) -> np.ndarray:
     none, freedom = np.zeros(len(start)), len(start) - 1
     if not (spans := _spans(blocks)):
         return none
-    runs, threshold = _Runs(blocks, spans), chdtri(freedom, FALSE_ALARM)
+    runs, threshold = _Runs(blocks, spans), _chi_squared(freedom)
     best = aligned = runs.fit(none)
     if start.any():
         best = min(aligned, runs.fit(start - start.mean()), key=lambda fit: fit.cost)
@@ -212,4 +227,4 @@ def _significant(fit: _Fit, tilt: float) -> np.ndarray:
     distance = np.abs(fit.slopes[:, None] - fit.slopes) @ np.sqrt(np.abs(sharpness))
     slopes, errors = fit.slopes - fit.slopes[reference := distance.argmin()], np.linalg.inv(fit.information)
     variances = errors.diagonal() + errors[reference, reference] - 2 * errors[reference]
-    return np.where(slopes**2 > max(chdtri(1, FALSE_ALARM), tilt) * variances, slopes, 0)
+    return np.where(slopes**2 > max(_chi_squared(1), tilt) * variances, slopes, 0)

@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import chdtri
 
+from ..dsp.compiled import kernel
 from ..dsp.moments import hermitian, power
+from .order_statistics import find_peaks, quantile
 from .views import FALSE_ALARM, MISTAKEN_CAUSE, Views
 
 _LINE_BINS = 2  # on each side of a line's peak
@@ -16,19 +18,20 @@ def spurs(views: Views) -> np.ndarray:
     bands = views.bands
     count, channels, length = bands.bins.shape
     # What the other channels do not explain of each bin. Its share of the band's is Beta(1, bins - channels).
-    filters = bands.inverses / np.sqrt(length * np.einsum("bii->bi", bands.inverses).real)[:, :, None]
-    residues = filters.astype(np.complex64) @ bands.bins
-    sizes = np.abs(residues)
-    peaks, heights = sizes.argmax(axis=2), sizes.max(axis=2)
-    least = 1 - (FALSE_ALARM / sizes.size) ** (1 / (length - channels))
+    residues = _filters(bands.inverses, length) @ bands.bins
+    peaks, (heights, means) = np.empty((count, channels), np.int64), np.empty((2, count, channels))
+    find_peaks(residues.reshape(-1, length), peaks.ravel(), heights.ravel(), means.ravel())
+    least = 1 - (FALSE_ALARM / residues.size) ** (1 / (length - channels))
     found = np.full(channels, np.nan)
-    for channel in np.flatnonzero((heights**2 > least).any(axis=0)):
-        for band in np.argsort(-heights[:, channel])[:2]:
-            peak = peaks[band, channel]
+    for channel in (heights.max(axis=0) > least).nonzero()[0].tolist():
+        for band in (-heights[:, channel]).argsort()[:2].tolist():
+            if heights[band, channel] < least:
+                break
+            peak = peaks.item(band, channel)
             first = max(peak - _SURROUNDINGS, 0)
             around = slice(first, peak + _SURROUNDINGS + 1)
-            noise = np.quantile(sizes[band, channel, around], 0.75) ** 2 / np.log(4)
-            if heights[band, channel] ** 2 < max(least, noise * np.log(sizes.size / FALSE_ALARM)):
+            noise = quantile(np.abs(residues[band, channel, around]), 0.75) ** 2 / np.log(4)
+            if heights[band, channel] < noise * np.log(residues.size / FALSE_ALARM):
                 continue
             frequency = (band * length + peak + 0.5) / (count * length) - 0.5
             own, opposite = power(bands.bins[[band, -1 - band], channel, [peak, -1 - peak]])
@@ -42,6 +45,18 @@ def spurs(views: Views) -> np.ndarray:
     return found
 
 
+@kernel("c8[:, :, ::1](c16[:, :, ::1], i8)")
+def _filters(inverses: np.ndarray, length: int) -> np.ndarray:
+    """For each band of `length` bins and each channel, the filter whose output is its residue, with unit energy."""
+    filters = np.empty(inverses.shape, np.complex64)
+    for band in range(len(inverses)):
+        for i in range(inverses.shape[1]):
+            scale = 1 / np.sqrt(length * inverses[band, i, i].real)
+            for j in range(inverses.shape[1]):
+                filters[band, i, j] = inverses[band, i, j] * scale
+    return filters
+
+
 def _is_alone(bins: np.ndarray, shape: np.ndarray, covariance: np.ndarray, length: int, channel: int) -> bool:
     """Whether the other channels lack the line of `shape` in `bins` (channels, bins), as a tone's column seldom would.
 
@@ -49,7 +64,7 @@ def _is_alone(bins: np.ndarray, shape: np.ndarray, covariance: np.ndarray, lengt
     """
     others, freedom = np.arange(len(bins)) != channel, len(bins) - 1
     column = bins @ shape.conj() / np.linalg.norm(shape)
-    if (power(column) > 2 * np.log2(1 / FALSE_ALARM) * np.median(power(bins), axis=1))[others].any():
+    if (power(column) > 2 * np.log2(1 / FALSE_ALARM) * quantile(power(bins), 0.5))[others].any():
         return False
     rest = bins - np.outer(column, shape) / np.linalg.norm(shape)
     # The band's covariance is the surer, but a narrow signal around the line shows only in the nearby bins'.

@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.special import chdtri
 
+from ..dsp.compiled import kernel
 from ..dsp.fft import fft
 from ..dsp.moments import power
+from .order_statistics import quantile
 from .views import FALSE_ALARM, MISTAKEN_CAUSE, Views
 
 _FLOOR_QUANTILE = 0.25
@@ -18,26 +20,25 @@ def unrelated_channels(views: Views) -> tuple[np.ndarray, np.ndarray]:
     """
     bands, blocks = views.bands, views.frequency
     count, channels, length = bands.bins.shape
-    powers, fine = np.einsum("bii->bi", bands.covariances).real, blocks.powers.reshape(count, -1, channels)
-    coherence = power(bands.covariances) / powers[:, :, None] / powers[:, None, :]
+    coherence = coherences(bands.covariances)
     # Narrow signals pass this more often than noise does, which errs toward finding no fault.
-    linked = 2 * length / blocks.redundancy * coherence.sum(axis=0) > chdtri(2 * count, FALSE_ALARM)
+    linked = coherence.sum(axis=0) > chdtri(2 * count, FALSE_ALARM) * blocks.redundancy / (2 * length)
     noise_only, adrift = np.zeros((2, channels), bool)
     if linked.all():
         return noise_only, adrift
     linked |= np.eye(channels, dtype=bool)
     for _ in range(channels.bit_length()):
         linked = linked @ linked
-    floors = np.quantile(blocks.powers, _FLOOR_QUANTILE, axis=0)
+    floors = quantile(blocks.powers.T, _FLOOR_QUANTILE)
     loud = blocks.powers.max(axis=0) > _LOUD * floors
     main = linked[(linked.sum(axis=1) + loud / 2).argmax()]
     if main.all() or (main.sum() == 1 and not loud.any()):
         return noise_only, adrift
 
     # The signal over the noise in each band of the main group. Medians keep a spur from counting as a signal.
-    contrast = np.median(fine, axis=1) / floors
+    contrast = quantile(blocks.powers.reshape(count, -1, channels).swapaxes(1, 2), 0.5) / floors
     strongest = (coherence - np.eye(channels))[:, main][:, :, main].max(axis=2)
-    shared, visible = np.median(strongest / (1 - strongest), axis=1), np.median(contrast[:, main], axis=1)
+    shared, visible = quantile(strongest / (1 - strongest), 0.5), quantile(contrast[:, main], 0.5)
     for channel in np.flatnonzero(~main):
         quiet = contrast[:, channel] < _QUIET
         snr = np.maximum(shared, (visible - 1) * (quiet & (visible > _LOUD)))
@@ -48,6 +49,19 @@ def unrelated_channels(views: Views) -> tuple[np.ndarray, np.ndarray]:
     for group in np.unique(linked[loud & ~main & ~adrift & ~noise_only], axis=0):
         adrift[group] |= _hear_the_same(blocks.values[main], blocks.values[group], blocks.redundancy)
     return noise_only, adrift
+
+
+@kernel("f8[:, :, ::1](c16[:, :, ::1])")
+def coherences(covariances: np.ndarray) -> np.ndarray:
+    """|r_ij|² / (r_ii r_jj) for each of the `covariances`; zero for a channel without power."""
+    out = np.zeros(covariances.shape)
+    for k in range(len(out)):
+        for i in range(out.shape[1]):
+            for j in range(out.shape[1]):
+                value, scale = covariances[k, i, j], covariances[k, i, i].real * covariances[k, j, j].real
+                if scale > 0:
+                    out[k, i, j] = (value.real**2 + value.imag**2) / scale
+    return out
 
 
 def _hear_the_same(these: np.ndarray, those: np.ndarray, redundancy: float) -> bool:
