@@ -5,10 +5,13 @@ Each gives the outputs for samples `start` on of a complex64 buffer `x` (channel
 `back` samples before the pieces, and `ahead` after them.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from ..dsp import fft
-from ..dsp.compiled import kernel
+from ..dsp.compiled import kernel, read_only
+from ..dsp.imbalance import apply_filters, real_filters
 
 _BLOCK_LENGTH = 1024  # of the FFTs, where the taps and the pieces allow
 _VALUES_AT_ONCE = 2**15  # in the spectra of one step, which stay in the cache
@@ -27,20 +30,20 @@ class Beamformer:
         self.offsets, self.own_images = np.zeros((2, len(weights)), np.complex64)
 
     def apply(self, x: np.ndarray, start: int, count: int, length: int) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            signals = self._filtered(x, start, count, length)
-            if self.own_images.any():
-                signals += self.own_images[:, None] * signals.conj()
-            if self.offsets.any():
-                signals -= self.offsets[:, None]
+        if start < self.back or start + count * length + self.ahead > x.shape[1]:
+            raise IndexError("the filter would read outside its samples")
+        signals = np.empty((count, len(self.weights), length), np.complex64)
+        self._filter(x, start, signals)
+        _correct(signals, self.own_images, self.offsets)
         return signals
 
-    def _filtered(self, x: np.ndarray, start: int, count: int, length: int) -> np.ndarray:
-        pieces = x[:, start : start + count * length].reshape(len(x), count, length).swapaxes(0, 1)
-        signals = self.weights.astype(np.complex64) @ pieces
-        if self.image.any():
-            signals -= ((self.weights * self.image).conj().astype(np.complex64) @ pieces).conj()
-        return signals
+    def _filter(self, x: np.ndarray, start: int, signals: np.ndarray) -> None:
+        _filter_pieces(x, start, *self._real_filters, signals)
+
+    @cached_property
+    def _real_filters(self) -> tuple[np.ndarray, np.ndarray]:
+        with np.errstate(all="ignore"):
+            return real_filters(self.weights, self.image, np.zeros(len(self.image)))
 
 
 class FirBeamformer(Beamformer):
@@ -55,14 +58,11 @@ class FirBeamformer(Beamformer):
         self.back, self.ahead = self._reach - int(advances.min()), self._reach + int(advances.max())
         self._plans: dict[int, tuple[np.ndarray, ...]] = {}
 
-    def _filtered(self, x: np.ndarray, start: int, count: int, length: int) -> np.ndarray:
-        if start < self.back or start + count * length + self.ahead > x.shape[1]:
-            raise IndexError("the filter would read outside its samples")
-        overlap = 2 * self._reach
+    def _filter(self, x: np.ndarray, start: int, signals: np.ndarray) -> None:
+        (count, _, length), overlap = signals.shape, 2 * self._reach
         size = min(_BLOCK_LENGTH, 1 << (length + overlap - 1).bit_length())
         hop = size - overlap
         gains, blocks, spectra, products, results = self._plan(size)
-        signals = np.empty((count, len(gains), length), np.complex64)
         image, firsts = self.image.astype(np.complex64), self._advances + (start - self._reach)
         for block in range(0, count * -(-length // hop), len(blocks)):
             _gather(x, firsts, image, block, count, length, hop, blocks)
@@ -70,7 +70,6 @@ class FirBeamformer(Beamformer):
             _combine(gains, spectra.view(np.float32), products.view(np.float32))
             fft.transform_into(products, results, "FFTW_BACKWARD")
             _scatter(results, block, hop, signals)
-        return signals
 
     def _plan(self, size: int) -> tuple[np.ndarray, ...]:
         """The filters' spectra, (sources, channels, 2, 2 size), and room for a fixed number of blocks."""
@@ -78,11 +77,37 @@ class FirBeamformer(Beamformer):
             sources, channels, _ = self._taps.shape
             gains = fft.fft(self._taps, size) / size
             # (a + jb)(c + jd) is (a, a) (c, d) + (-b, b) (d, c), which vectorises on interleaved samples.
-            parts = np.stack([gains.real * (1 + 1j), gains.imag * (-1 + 1j)], axis=2).astype(np.complex64)
+            with np.errstate(all="ignore"):
+                parts = np.stack([gains.real * (1 + 1j), gains.imag * (-1 + 1j)], axis=2).astype(np.complex64)
             count = max(1, _VALUES_AT_ONCE // (channels * size))
             shapes = [(count, channels, size)] * 2 + [(count, sources, size)] * 2
             self._plans[size] = (parts.view(np.float32), *map(fft.aligned, shapes))
         return self._plans[size]
+
+
+@kernel(f"void({read_only('c8', 2)}, i8, c8[:, :, ::1], c8[::1], c8[:, :, ::1])")
+def _filter_pieces(x: np.ndarray, start: int, weights: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    length = out.shape[2]
+    if len(out) == 1 and start == 0:
+        apply_filters(x, weights, offsets, out[0])
+        return
+    piece = np.empty((len(x), length), np.complex64)  # `apply_filters` starts at the first sample
+    for index in range(len(out)):
+        for channel in range(len(x)):
+            source, target = x[channel, start + index * length :], piece[channel]
+            for n in range(length):
+                target[n] = source[n]
+        apply_filters(piece, weights, offsets, out[index])
+
+
+@kernel("void(c8[:, :, ::1], c8[::1], c8[::1])")
+def _correct(signals: np.ndarray, own_images: np.ndarray, offsets: np.ndarray) -> None:
+    for piece in range(len(signals)):
+        for source in range(len(offsets)):
+            y, image, offset = signals[piece, source], own_images[source], offsets[source]
+            if image != 0 or offset != 0:
+                for n in range(len(y)):
+                    y[n] += image * np.conj(y[n]) - offset
 
 
 @kernel("void(c8[:, ::1], i8[::1], c8[::1], i8, i8, i8, i8, c8[:, :, ::1])")

@@ -88,9 +88,9 @@ class StreamSeparator:
             self._renew(outputs, skipped)
         else:
             signals = self._filtered(count, self._length)
-            jumps = np.flatnonzero(~(_energies(signals) <= self._limits).all(axis=1))
-            if len(jumps):
-                count, self._has_jumped, self._interval = int(jumps[0]), True, 1
+            is_usual = _energies(signals.view(np.float32)) <= self._limits
+            if not is_usual.all():
+                count, self._has_jumped, self._interval = int(is_usual.all(axis=1).argmin()), True, 1
                 self._frames_left = count
             self._write(signals[:count], outputs, skipped)
             self._frames_left -= count
@@ -113,9 +113,9 @@ class StreamSeparator:
         self._design = self._designed()
         self.rows = self._assign(self.sources)
         if self._design.filter:
-            signals = np.nan_to_num(self._filtered(1, self._length), copy=False, posinf=0, neginf=0)
+            signals = _made_finite(self._filtered(1, self._length))
             # Short frames vary more by chance.
-            self._limits = np.maximum(_energies(signals)[0], self._design.powers * self._length)
+            self._limits = np.maximum(_energies(signals.view(np.float32))[0], self._design.powers * self._length)
             self._limits = self._limits * (_JUMP + 64 / self._length)
         else:
             signals = np.roll(self._design.signals, self.delay, axis=1)[None]
@@ -152,7 +152,7 @@ class StreamSeparator:
     def _held_signals(self) -> np.ndarray:
         if not self._design.filter:
             return self._design.signals[None, :, -self.delay :]
-        return np.nan_to_num(self._filtered(1, self.delay), copy=False, posinf=0, neginf=0)
+        return _made_finite(self._filtered(1, self.delay))
 
     def _filtered(self, count: int, length: int) -> np.ndarray:
         """The outputs from the first held sample on: (count, sources, length)."""
@@ -182,9 +182,23 @@ class StreamSeparator:
         self._begin, self._end = max(self._begin - shift, 0), self._past
 
 
-def _energies(signals: np.ndarray) -> np.ndarray:
+def _made_finite(signals: np.ndarray) -> np.ndarray:
     parts = signals.view(np.float32)
-    return np.einsum("fpn,fpn->fp", parts, parts)
+    parts[~np.isfinite(parts)] = 0
+    return signals
+
+
+@kernel("f4[:, ::1](f4[:, :, ::1])")
+def _energies(parts: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    energies = np.empty(parts.shape[:2], np.float32)
+    for piece in range(len(parts)):
+        for source in range(parts.shape[1]):
+            values, total = parts[piece, source], np.float32(0)
+            for n in range(len(values)):
+                total += values[n] * values[n]
+            energies[piece, source] = total
+    return energies
 
 
 @kernel("void(f4[:, :, ::1], f4[:, ::1], i8)")
