@@ -48,7 +48,7 @@ def test_a_cut_is_the_channel_mixed_down_and_decimated(half_bins, decimation, of
     size, frequency = 512, 2 * half_bins / 512
     x = np.exp(2j * np.pi * (frequency + offset / decimation) * np.arange(4096)).astype(np.complex64)[None]
     spectra, zero = aligned((9, 1, size)), np.zeros(1, np.complex64)
-    channeliser.transform(x, 4096, 512, zero, zero, aligned(spectra.shape), spectra)
+    channeliser.transform(x, 4096, 512, zero, zero, aligned((2, *spectra.shape)), spectra)
     chosen = channeliser.cut(spectra, channeliser.even_bin(frequency, size), np.ones((1, size // decimation)))
     expected = np.exp(2j * np.pi * offset * (512 / decimation + np.arange(2048 // decimation)))
     assert np.allclose(channeliser.samples_of(chosen, size)[0], expected, atol=2e-3)
@@ -113,6 +113,23 @@ def test_how_the_stream_is_cut_makes_no_difference(cuts):
             expected.bursts,
             expected.column.tolist(),
         )
+
+
+def test_working_ahead_changes_no_update():
+    x = np.tile(small_band()[1][:, :BLOCK], 6)
+
+    def updates(more_follows):
+        surveyor, found = Surveyor(4, sample_rate=RATE), []
+        for piece in np.split(x, 24, axis=1):
+            found += surveyor.feed(piece, more_follows=more_follows)
+        return len(found), [
+            (u.stop, u.bursts, u.waterfall.levels_db.tobytes(), [(e.power, e.column.tolist()) for e in u.emitters])
+            for u in [*found, *surveyor.finish()]
+        ]
+
+    (num_prompt, prompt), (num_ahead, ahead) = updates(False), updates(True)
+    assert (num_prompt, num_ahead, len(prompt)) == (5, 4, 6)
+    assert ahead == prompt
 
 
 @pytest.mark.parametrize("lengths", [(9000, 2 * BLOCK), (BLOCK, 300, 20_000, 1, 5000, BLOCK), (30_000,) * 9])

@@ -80,7 +80,10 @@ class band_survey(Guarded, gr.sync_block):
         frames, count = input_items[0], len(input_items[0])
         tags = self.get_tags_in_window(0, 0, count)
         places = self._clock.places(tags, self.nitems_read(0), count)
-        for frame, update in self._worker.offer(frames, places) if self._worker else self._survey(frames, places):
+        # A large batch shows that frames come faster than they are taken. But a tag cannot wait for them.
+        more_follows = 2 * count > self.max_noutput_items() and not output_items
+        due = self._worker.offer(frames, places) if self._worker else self._survey(frames, places, more_follows)
+        for frame, update in due:
             message = self._publish(update, bool(output_items))
             if output_items:  # A live update is of frames that have gone by, and serves from here on.
                 self.add_item_tag(0, self.nitems_written(0) + (0 if self._worker else frame), EMITTERS, message)
@@ -95,7 +98,7 @@ class band_survey(Guarded, gr.sync_block):
         for _, update in [*(self._worker.drain() if self._worker else ()), *self._due(self._surveyor.finish(), 0)]:
             self._publish(update)
 
-    def _survey(self, frames: np.ndarray, places: list[Place]) -> list[_Due]:
+    def _survey(self, frames: np.ndarray, places: list[Place], more_follows: bool = False) -> list[_Due]:
         due = []
         edges = [
             index
@@ -107,8 +110,8 @@ class band_survey(Guarded, gr.sync_block):
             if places[first].num_breaks != self._num_breaks:
                 self._num_breaks = places[first].num_breaks
                 due += self._due(self._surveyor.finish(), first)
-            for update in self._surveyor.feed(frames[first:last], stamp):
-                later = self._surveyor.position - 1 - stamp.sample_offset
+            for update in self._surveyor.feed(frames[first:last], stamp, more_follows=more_follows):
+                later = self._surveyor.completed_at - 1 - stamp.sample_offset
                 due.append(_Due(first + int(np.clip(later // self._frame_len, 0, last - first - 1)), update))
         return due
 

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .compiled import kernel
+from .compiled import inlined, kernel
 from .fft import aligned, transform_into
 
 _MEAN_SQUARE = 3 / 8  # of a Hann window
@@ -25,21 +25,49 @@ def _window(size: int) -> np.ndarray:
     return (np.sin(np.pi * n / size) ** 2 * (-1.0) ** n / np.sqrt(_MEAN_SQUARE * size)).astype(np.float32)
 
 
-@kernel("void(c8[:, ::1], i8, i8, f4[::1], c8[::1], c8[::1], c8[:, :, ::1])")
-def _weigh(x, count, start, window, dc, image, out):
-    size = len(window)
-    for t in range(len(out)):
-        first = start + t * (size // 2)
-        low, high = min(max(-first, 0), size), min(max(count - first, 0), size)
-        for q in range(len(x)):
-            out[t, q, :low] = 0
-            out[t, q, high:] = 0
-            source, weights, target = x[q, first + low : first + high], window[low:high], out[t, q, low:high]
-            offset, e = dc[q], image[q]
-            for n in range(high - low):
-                value = source[n] - offset
-                value -= e * np.conj(value)
-                target[n] = complex(value.real * weights[n], value.imag * weights[n])
+@lru_cache(16)
+def _twiddles(size: int) -> np.ndarray:
+    return np.exp(-2j * np.pi / size * np.arange(size // 2)).astype(np.complex64)
+
+
+@inlined
+def _weighed(value, dc, image, weight):
+    value -= dc
+    value -= image * np.conj(value)
+    return complex(value.real * weight, value.imag * weight)
+
+
+@kernel("void(c8[::1], c8[::1], f4[::1], f4[::1], c8[::1], c8, c8, c8[::1], c8[::1])")
+def _fold(early, late, rising, falling, twiddles, dc, image, even, odd):
+    """One step of decimation in frequency: `even` and `odd` transform to those bins of the windowed segment."""
+    for n in range(np.uint64(len(even))):
+        a, b = _weighed(early[n], dc, image, rising[n]), _weighed(late[n], dc, image, falling[n])
+        even[n] = a + b
+        odd[n] = (a - b) * twiddles[n]
+
+
+@kernel("void(c8[:, ::1], i8, i8, f4[::1], c8[::1], c8[::1], c8[::1], c8[:, :, :, ::1])")
+def _fold_segments(x, count, start, window, twiddles, dc, image, out):
+    size, hop = len(window), len(twiddles)
+    padded = np.empty(size, np.complex64)
+    for q in range(len(x)):
+        for t in range(len(out)):
+            first = start + t * hop
+            low, high = min(max(-first, 0), size), min(max(count - first, 0), size)
+            segment = x[q, first + low : first + high]
+            if high - low < size:
+                for n in range(size):
+                    padded[n] = segment[n - low] if low <= n < high else dc[q]
+                segment = padded
+            _fold(segment, segment[hop:], window, window[hop:], twiddles, dc[q], image[q], out[t, q, 0], out[t, q, 1])
+
+
+@kernel("void(i8[:, :, ::1], i8[:, ::1])")
+def _interleave(halves, out):
+    for row in range(len(out)):
+        even, odd, target = halves[row, 0], halves[row, 1], out[row]
+        for k in range(len(even)):
+            target[2 * k], target[2 * k + 1] = even[k], odd[k]
 
 
 def transform(
@@ -48,11 +76,14 @@ def transform(
     """Fill `out` with spectra of `x`, (channels, samples), the first of them centred on sample `centre`.
 
     Samples outside 0 to `count` are zeros. Each channel loses its `dc`, and then `image` times its conjugate.
-    `out` and `scratch`, which is as large or larger, come from `fft.aligned`.
+    `scratch` comes from `fft.aligned`, and is (2, as many spectra or more, channels, bins).
     """
-    size = out.shape[2]
-    _weigh(x, count, centre - size // 2, _window(size), dc, image, scratch[: len(out)])
-    transform_into(scratch[: len(out)], out)
+    size, hop = out.shape[2], out.shape[2] // 2
+    folded, halves = scratch[:, : len(out)].reshape(2, *out.shape[:2], 2, hop)
+    # FFTW is far quicker on halves, which stay in the cache, than on its way into `out`.
+    _fold_segments(x, count, centre - hop, _window(size), _twiddles(size), dc, image, folded)
+    transform_into(folded, halves)
+    _interleave(halves.view(np.int64).reshape(-1, 2, hop), out.view(np.int64).reshape(-1, size))
 
 
 @kernel("void(c8[:, :, ::1], i8, f4[:, ::1], c8[:, :, ::1])")

@@ -9,7 +9,7 @@ from .boxes import COVERED, Box, bursts, cover_splatter, is_click, lasting_bands
 from .check import Check
 from .cutout import CutOut
 from .discovery import Estimator, identified, sharpen, stretch_to_identify
-from .halves import map_on_two_threads
+from .fixed_beams import Beams
 from .motion import turning_column
 from .roster import Roster
 from .spectra import Spectra
@@ -55,6 +55,10 @@ class Band:
         """Whether the latest block held more than the survey follows."""
         return self._is_overrun or self.roster.is_full
 
+    @property
+    def watched_beams(self) -> list[Beams]:
+        return [watch.beams for watch in self._watches]
+
     def update(self, is_usable: bool = True) -> None:
         """Survey the block at hand. Each track's `heard` then says when it was on."""
         spectra, (lowest, highest) = self.spectra, self._bins
@@ -90,8 +94,7 @@ class Band:
             for watch, until in self._watches.items()
             if self.block < until and known.issuperset(watch.tracks) and watch.suits(spectra)
         ]
-        seen = zip(watches, map_on_two_threads(lambda watch: watch.left_over(spectra), watches), strict=True)
-        self._watches = {watch: self._watches[watch] for watch, beams in seen if watch.follow(spectra, *beams)}
+        self._watches = {watch: self._watches[watch] for watch in watches if watch.follow(spectra)}
         return [(watch.low, watch.high) for watch in self._watches]
 
     def _is_at_edge(self, box: Box) -> bool:

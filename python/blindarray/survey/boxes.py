@@ -18,7 +18,8 @@ from ..dsp.moments import power
 from ..tracking.emitters import GUARD_BINS
 from .activity import on_spans
 from .covariances import over_time
-from .spectra import OCCUPIED, Spectra
+from .spectra import Spectra
+from .transformer import OCCUPIED
 
 COVERED = -1.0  # in the place of a level that is accounted for
 INDEPENDENT = 0.5  # the share of the bins of overlapping Hann spectra that are independent samples
@@ -26,7 +27,8 @@ INDEPENDENT = 0.5  # the share of the bins of overlapping Hann spectra that are 
 _VALLEY = 4.0  # by this factor under the peaks to both sides, a valley parts two channels
 _DEEP = 50.0  # the same, for two channels that come from one direction
 _GRID = 4  # bins
-_TILES = tuple((rows, width) for rows in (1, 8) for width in (1, 4, 16, 64))  # spectra, and steps of the grid
+_TILE_ROWS = (1, 8)  # spectra
+_TILE_WIDTHS = (1, 4, 16, 64)  # steps of the grid
 _FALSE_ALARM = 1e-9  # for each tile
 _EDGE = 1.25  # the level at which a burst ends; the floor is not known better
 _CAP = 4.0  # on the levels as a box grows, so that what crosses it does not carry it along
@@ -188,24 +190,42 @@ def _coarsen(levels):
     return grid
 
 
-@kernel("i8(f4[:, ::1], b1[::1], i8, i8, f4, f8, i8[:, ::1], i8)")
-def _search(grid, dimmed, rows, width, threshold, samples, boxes, found):
-    """Grow a box from each tile whose mean is over `threshold`, and cover it. Returns the new count of `boxes`."""
-    sums, limit = np.empty(grid.shape[1], np.float32), threshold * rows * width
-    never = np.zeros(len(grid), np.bool_)
-    for first in range(0, len(grid) - rows + 1, rows):
-        sums[:] = 0
-        for row in grid[first : first + rows]:
-            for k in range(len(sums)):
-                sums[k] += abs(row[k])
-        over = 0
-        for k in range(len(sums)):
-            over += sums[k] * width > limit
-        for tile in range(len(sums) // width if over else 0):
-            left, total = tile * width, np.float32(0)
-            for k in range(left, left + width):
-                total += sums[k]
-            if total <= limit or np.abs(grid[first : first + rows, left : left + width]).sum() <= limit:
+@kernel("f4[:, ::1](f4[:, ::1], i8)")
+def _sum_rows(grid, rows):
+    """The sums of each so many `rows`, in which what is covered counts as noise."""
+    sums = np.zeros((len(grid) // rows, grid.shape[1]), np.float32)
+    for t in range(len(sums) * rows):
+        row, out = grid[t], sums[t // rows]
+        for k in range(np.uint64(len(out))):
+            out[k] += abs(row[k])
+    return sums
+
+
+@kernel("f4[:, ::1](f4[:, ::1])")
+def _sum_fours(tiles):
+    """The sums of each four `tiles` that lie side by side."""
+    sums = np.empty((len(tiles), tiles.shape[1] // 4), np.float32)
+    for t in range(len(sums)):
+        row, out = tiles[t], sums[t]
+        for k in range(len(out)):
+            out[k] = abs(row[4 * k]) + abs(row[4 * k + 1]) + abs(row[4 * k + 2]) + abs(row[4 * k + 3])
+    return sums
+
+
+@kernel("i8(f4[:, ::1], b1[::1], f4[:, ::1], i8, i8, f4, f8, i8[:, ::1], i8)")
+def _search(grid, dimmed, tiles, rows, width, threshold, samples, boxes, found):
+    """Grow a box from each tile whose mean is over `threshold`, and cover it. Returns the new count of `boxes`.
+
+    `tiles` holds their sums, which may predate the latest boxes.
+    """
+    limit, never = np.float32(threshold * rows * width), np.zeros(len(grid), np.bool_)
+    for index in range(len(tiles)):
+        first, sums, over = index * rows, tiles[index], False
+        for k in range(np.uint64(len(sums))):
+            over |= sums[k] > limit
+        for tile in range(len(sums) if over else 0):
+            left = tile * width
+            if sums[tile] <= limit or np.abs(grid[first : first + rows, left : left + width]).sum() <= limit:
                 continue
             start, stop, low, high = first, first + rows, left, left + width
             for _ in range(3):
@@ -231,8 +251,12 @@ def bursts(spectra: Spectra, lasting: list[tuple[int, int]], most: int) -> list[
     dimmed = np.zeros(grid.shape[1], bool)
     for low, high in lasting:
         dimmed[low // _GRID : -(-high // _GRID)] = True
-    for rows, width in _TILES:
-        found = _search(grid, dimmed, rows, width, _threshold(samples * rows * width), samples, corners, found)
+    for rows in _TILE_ROWS:
+        tiles = _sum_rows(grid, rows) if rows > 1 else grid
+        for width in _TILE_WIDTHS:
+            tiles = _sum_fours(tiles) if width > 1 else tiles
+            threshold = _threshold(samples * rows * width)
+            found = _search(grid, dimmed, tiles, rows, width, threshold, samples, corners, found)
     boxes = []
     for start, stop, left, right in corners[:found].tolist():
         margin = _margin(_GRID * (right - left))

@@ -9,7 +9,7 @@ from ..tracking.emitters import Span, Track, union
 from .activity import Activity, fit_activity, on_spans
 from .boxes import INDEPENDENT
 from .cutout import CutOut
-from .spectra import OCCUPIED
+from .transformer import OCCUPIED
 
 _WEAKEST = 2.2  # the eigenvalue over the noise from which something is unexplained
 _FLOOR_ERROR = 4.0

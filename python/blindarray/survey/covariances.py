@@ -1,4 +1,4 @@
-"""The sums that the survey takes over every sample: powers, covariances, and what known columns leave over.
+"""The sums that the survey takes over every sample: means, powers and covariances.
 
 Spectra are (spectra, channels, bins). A level is power over the noise floor, averaged over the channels.
 """
@@ -86,35 +86,3 @@ def over_slices(y, length):
                 out[t, j, i] = np.conj(total) / len(a)
                 out[t, i, j] = total / len(a)
     return out
-
-
-@kernel("f8[:, ::1](c8[:, :, ::1], i8, c8[:, :, ::1], f4[:, ::1], f4[:, ::1], f4)")
-def remove_beams(spectra, first, beams, levels, left, allowance):
-    """The mean power, (beams, spectra), of `beams`, (beams, channels, bins), in the bins from `first` on.
-
-    If they are orthonormal over the noise, `left` gets these bins of `levels` with noise in the place of the beams.
-    The share `allowance` of each level goes too, since no column is exact.
-    """
-    channels, bins = beams.shape[1:]
-    real, imag, share = np.empty(bins, np.float32), np.empty(bins, np.float32), np.float32(1 / channels)
-    weights_real, weights_imag = beams.real.copy(), beams.imag.copy()
-    powers = np.empty((len(beams), len(spectra)))
-    for t in range(len(spectra)):
-        level, out = levels[t, first : first + bins], left[t]
-        for k in range(bins):
-            out[k] = level[k] * (np.float32(1) - allowance)
-        for beam in range(len(beams)):
-            for k in range(bins):
-                real[k] = imag[k] = 0
-            for q in range(channels):
-                x, a, b = spectra[t, q, first : first + bins], weights_real[beam, q], weights_imag[beam, q]
-                for k in range(bins):
-                    real[k] += a[k] * x[k].real - b[k] * x[k].imag
-                    imag[k] += a[k] * x[k].imag + b[k] * x[k].real
-            total = np.float32(0)
-            for k in range(bins):
-                taken = real[k] * real[k] + imag[k] * imag[k]
-                total += taken
-                out[k] = max(out[k] - taken * share + share, np.float32(0))
-            powers[beam, t] = total / bins
-    return powers

@@ -30,7 +30,7 @@ class Extractor:
         self._buffer = np.zeros((num_channels, self.chunk + 2 * self._hop), np.complex64)
         self._filled = self._lead = self._done = 0
         shape = (self._hops + 1, num_channels, self._size)
-        self._scratch, self._spectra = aligned(shape), aligned(shape)
+        self._scratch, self._spectra = aligned((2, *shape)), aligned(shape)
         self._beams: list[Beam | None] = [None] * len(decimations)
         self._last: list[np.ndarray | None] = [None] * len(decimations)  # each output's latest spectrum
 

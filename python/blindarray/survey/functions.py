@@ -102,7 +102,7 @@ def survey(
         for at, stamp, piece, follows in samples.pieces(start, stop):
             if not follows:
                 yield from surveyor.finish()
-            yield from surveyor.feed(piece, stamp, at)
+            yield from surveyor.feed(piece, stamp, at, more_follows=True)
         yield from surveyor.finish()
 
     release = single_threaded_blas()

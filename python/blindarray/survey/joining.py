@@ -10,7 +10,8 @@ from ..tracking.emitters import SAME_COLUMN, Span, distance, overlap, union
 from .emitter import Emitter, from_visits, with_bursts, with_neighbours
 from .register import retuned_distance, same_channel
 from .result import Survey
-from .spectra import BLOCK_HOPS, spectrum_size
+from .spectra import spectrum_size
+from .transformer import BLOCK_HOPS
 from .waterfall import stacked
 
 _SAME_BURSTS = 0.7  # the share of their time on air that two pieces agree on, where they overlap

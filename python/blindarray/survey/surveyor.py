@@ -15,7 +15,8 @@ from .faults import BLOCKS_BETWEEN_CHECKS, has_misleading_fault
 from .packets import PacketCutter
 from .register import Register, Tuning
 from .result import Survey, Update
-from .spectra import BLOCK_HOPS, ROW_SPECTRA, Spectra, spectrum_size
+from .spectra import Spectra, spectrum_size
+from .transformer import BLOCK_HOPS, ROW_SPECTRA, Block
 from .waterfall import MAX_ROWS, Waterfall, stacked, waterfall_of
 
 
@@ -35,6 +36,8 @@ class Surveyor:
     ----------
     position
         The next sample that it expects.
+    completed_at
+        The sample after the last that the latest update needed.
     wants_packets
         Whether updates carry each burst's separated samples.
     """
@@ -61,18 +64,23 @@ class Surveyor:
         self._own_retunes = 0
         self._band: Band | None = None
         self._stamp: Any = None
-        self._buffer = np.zeros((self._channels, 0), np.complex64)
+        self._buffer: np.ndarray = np.zeros((self._channels, 0), np.complex64)
+        self._spare = self._buffer  # holds the block that waits
+        self._waiting: tuple[Block, Any] | None = None  # a block that is begun but not surveyed, and its stamp
         self._size = 0  # bins, for the tuning's whole blocks
         self._filled = self._lead = 0  # samples in the buffer, and those of them that belong to the block before
-        self.position = 0  # of the next sample
+        self.position = self.completed_at = self._surveyed_to = 0
         self._first: int | None = None
         self._waterfalls: list[Waterfall] = []
         self._saturated = False
 
-    def feed(self, x: np.ndarray, stamp: Any = None, start: int | None = None) -> Iterator[Update]:
+    def feed(
+        self, x: np.ndarray, stamp: Any = None, start: int | None = None, *, more_follows: bool = False
+    ) -> Iterator[Update]:
         """Take in `x`, (channels, samples) or (frames, channels, samples), and yield an update for each full block.
 
         `stamp` is the `Stamp` of its first sample. Without one it is sample `start`, or follows on from the last.
+        If `more_follows` at once, the last update waits for it, so that a second core has the next block to work on.
         """
         start = stamp.sample_offset if stamp is not None else self.position if start is None else start
         tuning = self._tuning_at(stamp)
@@ -82,7 +90,8 @@ class Surveyor:
             self._tuning, self._band = tuning, None
             self._size = spectrum_size(tuning.sample_rate, self._channels)
             if self._buffer.shape[1] != (BLOCK_HOPS + 2) * self._size // 2:
-                self._buffer = np.zeros((self._channels, (BLOCK_HOPS + 2) * self._size // 2), np.complex64)
+                shape = (2, self._channels, (BLOCK_HOPS + 2) * self._size // 2)
+                self._buffer, self._spare = np.zeros(shape, np.complex64)
         self.position, self._stamp = start, stamp
         self._first = start if self._first is None else self._first
         frames = x[None] if x.ndim == 2 else x
@@ -97,19 +106,24 @@ class Surveyor:
             done, self._filled, self.position = done + count, self._filled + count, self.position + count
             if count == room:
                 self._open(math.inf)
-                yield self._survey_block(BLOCK_HOPS * hop, is_last=False)
-                self._buffer[:, : 2 * hop] = self._buffer[:, self._filled - 2 * hop : self._filled]
+                yield from self._advance(self._block(BLOCK_HOPS * hop))
+                self._buffer, self._spare = self._spare, self._buffer
+                self._buffer[:, : 2 * hop] = self._spare[:, self._filled - 2 * hop : self._filled]
                 self._filled, self._lead = 2 * hop, hop
+        if not more_follows:
+            yield from self._advance()
 
     def finish(self) -> Iterator[Update]:
         """Survey the samples in hand, since the stream breaks or ends here."""
+        yield from self._advance()
         while self._filled > self._lead:
             if not self._lead:
                 self._open(self._filled)
             assert self._band is not None
             hop, left = self._band.spectra.hop, self._filled - self._lead
             length = min(left, BLOCK_HOPS * hop)
-            yield self._survey_block(length, is_last=length == left)
+            yield from self._advance(self._block(length))
+            yield from self._advance()
             kept = left - length + hop
             if length < left:
                 self._buffer[:, :kept] = self._buffer[:, self._filled - kept : self._filled]
@@ -118,8 +132,7 @@ class Surveyor:
     def result(self) -> Survey:
         """Of the blocks so far."""
         emitters, first = with_neighbours(self._register.emitters(complete=True)), self._first or 0
-        last = self.position - self._filled + self._lead
-        return Survey(emitters, stacked(self._waterfalls), self._saturated, first, max(last, first))
+        return Survey(emitters, stacked(self._waterfalls), self._saturated, first, max(self._surveyed_to, first))
 
     def _tuning_at(self, stamp: Any) -> Tuning:
         """A change of `sample_rate` or `frequency` that takes effect counts as a retune, as one in a stamp does."""
@@ -145,12 +158,27 @@ class Surveyor:
         self._band = Band(Spectra(self._channels, size), self._estimator, bins)
         self._register.open(self._band, tuning)
 
-    def _survey_block(self, length: int, is_last: bool) -> Update:
+    def _block(self, length: int) -> Block:
+        return Block(self._buffer, self._filled, self._lead, self.position - self._filled + self._lead, length)
+
+    def _advance(self, following: Block | None = None) -> Iterator[Update]:
+        """Survey the block that waits, if one does, while the `following` one is transformed."""
+        waiting, self._waiting = self._waiting, (following, self._stamp) if following else None
+        if self._band:
+            is_usable = waiting is not None and self._band.spectra.load()
+            if following:
+                self._band.spectra.begin(following, self._band.watched_beams)
+            if waiting:
+                yield self._survey_block(*waiting, is_usable)
+
+    def _survey_block(self, block: Block, stamp: Any, is_usable: bool) -> Update:
         assert self._band is not None and self._tuning is not None
-        band, spectra, start = self._band, self._band.spectra, self.position - self._filled + self._lead
-        band.update(spectra.load(self._buffer, self._filled, self._lead, start, length))
+        band, spectra, (x, end, lead, start, length) = self._band, self._band.spectra, block
+        self._surveyed_to, self.completed_at = start + length, start + end - lead
+        band.update(is_usable)
         if band.has_fault or band.block % BLOCKS_BETWEEN_CHECKS == 0:
-            band.has_fault = has_misleading_fault(self._buffer[:, self._lead : self._lead + length])
+            band.has_fault = has_misleading_fault(x[:, lead : lead + length])
+        is_last = end == lead + length
         grown = self._register.close_block()
         packets = self._packets.cut(spectra, grown, self._register, is_last) if self.wants_packets else ()
         edges = start + np.r_[np.arange(len(spectra.rows)) * ROW_SPECTRA * spectra.hop, length]
@@ -171,5 +199,5 @@ class Surveyor:
             packets,
             self._tuning.sample_rate,
             self._tuning.frequency,
-            self._stamp,
+            stamp,
         )

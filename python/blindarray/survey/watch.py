@@ -6,12 +6,11 @@ from ..dsp.moments import DYNAMIC_RANGE, power, unit
 from ..tracking.emitters import Span, Track
 from .activity import on_spans
 from .boxes import INDEPENDENT
-from .covariances import remove_beams
+from .fixed_beams import ALLOWANCE, Beams
 from .spectra import Spectra
 
 LONG_BURST = 10  # hops; the edges of a shorter burst or pause need the samples themselves
 
-_ALLOWANCE = 4 * DYNAMIC_RANGE  # of a known emitter's level, in the search for bursts under it
 _CHANGE = 0.08  # in the level that is left over, beside a share of the emitters' own
 _SHORTEST = 0.01  # of an emitter's level: what its shortest burst leaves in a spectrum
 _DIP = 8.0  # by this factor from its level, a spectrum is neither on nor off
@@ -26,21 +25,20 @@ class Watch:
         flat = np.array([track.column for track in tracks])[:, None]
         columns = np.array([track.columns(low, high) for track in tracks])
         columns = unit(np.where(columns.any(axis=2, keepdims=True), columns, flat) * scales)  # (tracks, bins, channels)
-        self._probes, self._noise = None, np.ones(1)
+        probes, self._noise = columns[:0], np.ones(1)
         if len(tracks) > 1:
             basis, triangle = np.linalg.qr(columns.transpose(1, 2, 0))
             # Each probe passes its own emitter and none of the others.
-            probes = np.linalg.solve(triangle + 1e-3 * np.eye(len(tracks)), basis.conj().swapaxes(1, 2))
-            self._probes = np.ascontiguousarray((probes * scales[:, None]).transpose(1, 2, 0), np.complex64)
-            self._noise, columns = power(probes).sum(axis=2).mean(axis=0), basis.transpose(2, 0, 1)
-        self._beams = np.ascontiguousarray((columns.conj() * scales).swapaxes(1, 2), np.complex64)
+            probes = np.linalg.solve(triangle + 1e-3 * np.eye(len(tracks)), basis.conj().swapaxes(1, 2)).swapaxes(0, 1)
+            self._noise, columns = power(probes).sum(axis=2).mean(axis=1), basis.transpose(2, 0, 1)
+        self.beams = Beams(low, (np.concatenate([columns.conj(), probes]) * scales).swapaxes(1, 2), len(tracks))
         self._owned = [track.lies_in(low, high) for track in tracks]
         self._energy = spectra.floor[:, low:high].mean() * (high - low) / (2 * spectra.num_channels)
         self._usual = 0.0  # the level over the noise that the beams left at the last close look
 
     def clear(self, spectra: Spectra, rows: slice) -> None:
         """Take the emitters out of the levels of `rows`, so that a burst under them still shows."""
-        left, envelopes = self.left_over(spectra, rows)
+        left, envelopes = self.beams.measure(spectra.values[rows], spectra.levels[rows])
         levels, inner = spectra.levels[rows, self.low : self.high], slice(1, -1) if len(left) > 2 else slice(None)
         self._usual = self._excess(float(levels[inner].mean(dtype=float)), envelopes[:, inner])
         levels[:] = left
@@ -49,15 +47,16 @@ class Watch:
         """Whether its beams hold for this block, which has no abrupt edge."""
         return spectra.floor is self._floor and not (spectra.is_first or spectra.is_last)
 
-    def follow(self, spectra: Spectra, left: np.ndarray, envelopes: np.ndarray) -> bool:
-        """Give each track its time on air, from what `left_over` gave. False if that needs a closer look."""
+    def follow(self, spectra: Spectra) -> bool:
+        """Give each track its time on air. False if that needs a closer look."""
+        left, envelopes = spectra.seen_by(self.beams)
         level = float(spectra.profile[self.low : self.high].sum()) / (self.high - self.low)
         if self._excess(level, envelopes) > max(1.5 * self._usual, 0) + _CHANGE + DYNAMIC_RANGE / 2 * level:
             return False
         leak = 1.0
-        if self._probes is not None:
-            envelopes = remove_beams(spectra.values, self.low, self._probes, spectra.levels, np.empty_like(left), 0)
-            leak += _ALLOWANCE * level * spectra.num_channels
+        if len(self.tracks) > 1:
+            envelopes = envelopes[len(self.tracks) :]  # of the probes
+            leak += ALLOWANCE * level * spectra.num_channels
         found, strays = [], np.zeros(len(left), bool)
         for track, is_owned, envelope, noise in zip(self.tracks, self._owned, envelopes, self._noise, strict=True):
             if is_owned:
@@ -74,14 +73,8 @@ class Watch:
 
     def _excess(self, level: float, envelopes: np.ndarray) -> float:
         """What the beams leave of the mean `level`, beyond the noise."""
-        beams, channels = self._beams.shape[:2]
-        return level - (float(envelopes.sum()) / envelopes.shape[1] - beams) / channels - 1
-
-    def left_over(self, spectra: Spectra, rows: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """The levels without the emitters, (spectra, bins), and each beam's mean power, (beams, spectra)."""
-        values = spectra.values[rows]
-        left = np.empty((len(values), self.high - self.low), np.float32)
-        return left, remove_beams(values, self.low, self._beams, spectra.levels[rows], left, _ALLOWANCE)
+        beams, channels = len(self.tracks), len(self._floor)
+        return level - (float(envelopes[:beams].sum()) / envelopes.shape[1] - beams) / channels - 1
 
     def _spans(self, spectra: Spectra, envelope: np.ndarray, noise: float, strays: np.ndarray) -> list[Span] | None:
         """When `envelope`, a beam's mean power in each spectrum, is on; None if that changes quickly.
