@@ -1,6 +1,6 @@
 """Between plain fields and PMTs."""
 
-from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,28 +11,31 @@ from ..stream.mixing_report import identification_of, mixing_fields, response_fi
 from ..stream.reports import Fields
 from ..stream.timeline import Stamp
 
-_OWN_KEYS = {key: pmt.intern(key) for key in ("powers", "sample_offset", "rx_time")}  # of each mixing message
+_SCALARS = {bool: pmt.from_bool, int: pmt.from_long, float: pmt.from_double, str: pmt.intern}
+_VECTORS = {"i": pmt.init_s32vector, "f": pmt.init_f64vector, "c": pmt.init_c32vector}
+_symbol = cache(pmt.intern)  # of a key
+_OWN_KEYS = ("powers", "sample_offset", "rx_time")  # of each mixing message
 
 
 def to_pmt(value: Any, key: str = "") -> Any:
     """`pmt.to_pmt`, but for NumPy's types, empty arrays and the tuple of `rx_time` too."""
+    if make := _SCALARS.get(type(value)):
+        return make(value)
+    if isinstance(value, np.ndarray):
+        return _VECTORS[value.dtype.kind](value.size, value.ravel().tolist())
+    if isinstance(value, np.generic):
+        return to_pmt(value.item())
     if key == "rx_time":
         return pmt.make_tuple(pmt.from_uint64(value[0]), pmt.from_double(value[1]))
-    if isinstance(value, np.ndarray):
-        make = {"i": pmt.init_s32vector, "f": pmt.init_f64vector, "c": pmt.init_c32vector}[value.dtype.kind]
-        return make(value.size, value.ravel().tolist())
-    if isinstance(value, Mapping):
-        fields = pmt.make_dict()
-        for name, entry in reversed(list(value.items())):  # a PMT dictionary prints its last entry first
-            fields = pmt.dict_add(fields, pmt.intern(name), to_pmt(entry, name))
-        return fields
     if isinstance(value, list):
         vector = pmt.make_vector(len(value), pmt.PMT_NIL)
         for index, entry in enumerate(value):
             pmt.vector_set(vector, index, to_pmt(entry))
         return vector
-    value = value.item() if isinstance(value, np.generic) else value
-    return {bool: pmt.from_bool, int: pmt.from_long, float: pmt.from_double, str: pmt.intern}[type(value)](value)
+    fields = pmt.make_dict()
+    for name, entry in reversed(value.items()):  # a PMT dictionary prints its last entry first
+        fields = pmt.acons(_symbol(name), to_pmt(entry, name), fields)  # `dict_add` would search it each time
+    return fields
 
 
 def mixing_message(fields: Fields, mixing: np.ndarray) -> Any:
@@ -56,10 +59,10 @@ class MixingMessages:
             shared = {key: value for key, value in fields.items() if key not in _OWN_KEYS}
             self._shared, self._matrix = to_pmt(shared | {"num_skipped": num_skipped}), to_pmt(result.mixing)
             self._mixing, self._tuning = result.mixing, tuning
-        entries = pmt.dict_add(self._shared, _OWN_KEYS["powers"], to_pmt(result.powers))
-        entries = pmt.dict_add(entries, _OWN_KEYS["sample_offset"], pmt.from_long(stamp.sample_offset))
+        entries = pmt.acons(_symbol("powers"), to_pmt(result.powers), self._shared)
+        entries = pmt.acons(_symbol("sample_offset"), pmt.from_long(stamp.sample_offset), entries)
         if stamp.rx_time:
-            entries = pmt.dict_add(entries, _OWN_KEYS["rx_time"], to_pmt(stamp.rx_time, "rx_time"))
+            entries = pmt.acons(_symbol("rx_time"), to_pmt(stamp.rx_time, "rx_time"), entries)
         return pmt.cons(entries, self._matrix)
 
 

@@ -139,6 +139,23 @@ def _add_products(a, b, c, d, one, gram):  # type: ignore[no-untyped-def]
         gram[k // 4, k % 4] += value
 
 
+@inlined
+def _add_own_products(a, b, one, gram, sums):  # type: ignore[no-untyped-def]
+    """The I and Q of a and b, and their products with each other."""
+    s0 = s1 = s2 = s3 = s00 = s10 = s11 = s20 = s21 = s22 = s30 = s31 = s32 = s33 = one - one
+    for n in range(np.uint64(len(a))):
+        a0, a1, a2, a3 = (type(one)(a[n].real), type(one)(a[n].imag), type(one)(b[n].real), type(one)(b[n].imag))
+        s0, s1, s2, s3 = s0 + a0, s1 + a1, s2 + a2, s3 + a3
+        s00, s10, s11 = s00 + a0 * a0, s10 + a1 * a0, s11 + a1 * a1
+        s20, s21, s22 = s20 + a2 * a0, s21 + a2 * a1, s22 + a2 * a2
+        s30, s31, s32, s33 = s30 + a3 * a0, s31 + a3 * a1, s32 + a3 * a2, s33 + a3 * a3
+    products = (s00, s10, s11, s20, s21, s22, s30, s31, s32, s33)
+    for i, total in enumerate((s0, s1, s2, s3)):
+        sums[i] += total
+        for j in range(i + 1):
+            gram[i, j] = gram[j, i] = gram[i, j] + products[i * (i + 1) // 2 + j]
+
+
 @kernel([f"void({read_only('c8', 3)}, {real}, f8[:, :, ::1], f8[:, ::1])" for real in ("f4", "f8")])
 def _add_gram(frames: np.ndarray, one: np.floating, gram: np.ndarray, sums: np.ndarray) -> None:
     """Add up the rows I, Q, I, Q... of `frames` (frames, channels, samples), and their products in the lower triangle.
@@ -150,16 +167,12 @@ def _add_gram(frames: np.ndarray, one: np.floating, gram: np.ndarray, sums: np.n
         x = frames[frame]
         for start in range(0, x.shape[1], _CHUNK):
             part = slice(start, start + _CHUNK)
-            for i in range(len(x)):
-                values, real, imag = x[i, part], one - one, one - one
-                for n in range(np.uint64(len(values))):
-                    real, imag = real + values[n].real, imag + values[n].imag
-                sums[frame, 2 * i] += real
-                sums[frame, 2 * i + 1] += imag
-            for i in range(0, len(x), 2):
+            # Four channels at once come out of the memory faster than two.
+            for i in range(last - last % 2, -1, -2):
                 a, b = x[i, part], x[min(i + 1, last), part]
-                for j in range(0, i + 1, 2):
-                    _add_products(a, b, x[j, part], x[min(j + 1, last), part], one, gram[frame, 2 * i :, 2 * j :])
+                for j in range(0, i, 2):
+                    _add_products(a, b, x[j, part], x[j + 1, part], one, gram[frame, 2 * i :, 2 * j :])
+                _add_own_products(a, b, one, gram[frame, 2 * i :, 2 * i :], sums[frame, 2 * i :])
 
 
 @kernel("void(f8[:, :, ::1], f8[:, ::1], i8, c16[:, ::1], c16[:, :, ::1], c16[:, :, ::1], b1[:, ::1], f8[::1])")
