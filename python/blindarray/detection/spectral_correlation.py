@@ -8,11 +8,12 @@ where a_p(f) is the response of transmitter p (Gardner, 1987, "Spectral correlat
 Echoes and unequal channels raise the rank of the integral, but at each f a transmitter still has rank one.
 """
 
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
-from ..dsp.fft import fft
+from ..dsp.fft import aligned, fft, transform_into
+from ..dsp.matrices import inverses
 from ..dsp.moments import hermitian, power
 from .lines import Line, phasor
 
@@ -30,8 +31,10 @@ class SpectralCorrelation:
     def __init__(self, y: np.ndarray, num_bands: int) -> None:
         self._samples, self._bands = y.shape[1], num_bands
         self._bins = num_bands * -(-self._samples // num_bands)
-        self._tapered = y * _taper(self._samples, self._bins)
-        self._direct = fft(self._tapered, self._bins)
+        self._tapered = aligned((len(y), self._bins))
+        np.multiply(y, _taper(self._samples, self._bins), out=self._tapered[:, : self._samples])
+        self._tapered[:, self._samples :] = 0
+        self._direct = fft(self._tapered)
         self._mirrored_spectra: dict[Line, np.ndarray] = {}
 
     def is_cross_term(self, line: Line) -> bool:
@@ -98,7 +101,7 @@ class SpectralCorrelation:
         C(f) R(α - f)⁻¹ C(f)ᴴ, less what chance adds to it.
         """
         mirrored = self._in_bands(self._mirrored(line))
-        correlation = self._in_bands(self._direct) @ mirrored.swapaxes(1, 2)
+        correlation = (self._in_bands(self._direct) @ mirrored.swapaxes(1, 2)).astype(complex)
         covariance = mirrored.conj() @ mirrored.swapaxes(1, 2)
         precision = self._loaded_inverse(covariance)
         chance = np.einsum("bij,bji->b", precision, covariance).real / self.independent_bins
@@ -121,7 +124,7 @@ class SpectralCorrelation:
 
     def _loaded_inverse(self, covariance: np.ndarray) -> np.ndarray:
         level = np.einsum("bii->b", covariance).real + 1 / self._bands
-        return np.linalg.inv(covariance + _LOADING * level[:, None, None] * np.eye(covariance.shape[1]))
+        return inverses(covariance + _LOADING * level[:, None, None] * np.eye(covariance.shape[1]))
 
     def agreement(self, first: np.ndarray, second: np.ndarray) -> float:
         """The squared cosine between two `responses`, where both are present; 0 if chance explains it.
@@ -129,7 +132,7 @@ class SpectralCorrelation:
         Each band is whitened first, which turns different transmitters away from each other.
         """
         first, second = self._precision @ first, self._precision @ second
-        common = np.einsum("bij,bji->", first, second).real
+        common = np.dot(first.ravel(), second.swapaxes(1, 2).ravel()).real
         first_level, second_level = (np.einsum("bii->b", part).real for part in (first, second))
         noise = 1 / self.independent_bins
         deviation = noise * np.sqrt((first_level**2 + second_level**2).sum())
@@ -138,8 +141,10 @@ class SpectralCorrelation:
     def _mirrored(self, line: Line) -> np.ndarray:
         """Y(α - f), (components, bins)."""
         if line not in self._mirrored_spectra:
-            turned = self._tapered.conj() * phasor(line.frequency, self._samples)
-            self._mirrored_spectra = {line: fft(turned, self._bins).conj()}  # only the last, for memory's sake
+            turned, mirrored = aligned(self._tapered.shape), aligned(self._tapered.shape)
+            np.multiply(self._tapered, phasor(-line.frequency, self._bins), out=turned)
+            transform_into(turned, mirrored, "FFTW_BACKWARD")
+            self._mirrored_spectra = {line: mirrored}  # only the last, for memory's sake
         return self._mirrored_spectra[line]
 
     def _in_bands(self, rows: np.ndarray) -> np.ndarray:
@@ -166,7 +171,7 @@ class FrameCorrelation:
         for each in (line, *others):
             if each not in self._responses:
                 self._responses[each] = self[each].responses(each)
-        return self[line].agreement(self._responses[line], np.sum([self._responses[other] for other in others], axis=0))
+        return self[line].agreement(self._responses[line], reduce(np.add, [self._responses[other] for other in others]))
 
 
 @lru_cache(maxsize=16)

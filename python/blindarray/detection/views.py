@@ -7,6 +7,7 @@ import numpy as np
 
 from ..dsp.compiled import kernel
 from ..dsp.fft import aligned, fft
+from ..dsp.matrices import inverses
 
 FALSE_ALARM = 1e-5  # of each test against noise, in a frame
 MISTAKEN_CAUSE = 5e-3  # the chance that something on the air, such as an echo or a tone, passes for the fault
@@ -72,7 +73,7 @@ class Views:
         (count, channels), values = blocks.powers.shape, blocks.values
         count = min(max(count // 4, MIN_BLOCKS), _BANDS)
         covariances = blocks.covariances.reshape(count, -1, channels, channels).mean(axis=1)
-        return Bands(values.reshape(channels, count, -1).swapaxes(0, 1), covariances, np.linalg.inv(covariances))
+        return Bands(values.reshape(channels, count, -1).swapaxes(0, 1), covariances, inverses(covariances))
 
     @cached_property
     def complementary(self) -> np.ndarray:

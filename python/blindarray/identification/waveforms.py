@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..dsp.fft import ifft
+from ..dsp.compiled import kernel
+from ..dsp.fft import aligned, transform_into
 from ..dsp.moments import power
 
 _MOST_SAMPLES = 2**14
@@ -11,13 +12,40 @@ _BURSTY = 0.3  # κ² over its variance; noise times a signal has less
 
 
 def in_time(outputs: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """`outputs` (..., bins) at those `bins` as waveforms of unit energy, less the tapered ends."""
-    spectra = np.zeros((*outputs.shape[:-1], power_of_two(int(bins[-1] - bins[0]) + 1)), np.complex64)
-    spectra[..., bins - bins[0]] = outputs / np.sqrt(power(outputs).sum(axis=-1, keepdims=True) + np.float32(1e-30))
-    ends = spectra.shape[-1] // 10
-    return ifft(spectra * np.float32(np.sqrt(spectra.shape[-1])))[..., ends : spectra.shape[-1] - ends][
-        ..., :_MOST_SAMPLES
-    ]
+    """`outputs` (rows, bins) at those `bins` as waveforms of unit energy, less the tapered ends."""
+    length = power_of_two(int(bins[-1] - bins[0]) + 1)
+    spectra = laid_out(outputs, bins - bins[0], length, 1 / np.sqrt(length * (energies(outputs) + 1e-30)))
+    waveforms, ends = aligned(spectra.shape), length // 10
+    transform_into(spectra, waveforms, "FFTW_BACKWARD")
+    return waveforms[:, ends : min(length - ends, ends + _MOST_SAMPLES)].copy()
+
+
+def laid_out(rows: np.ndarray, places: np.ndarray, length: int, gains: np.ndarray) -> np.ndarray:
+    """`rows` times their `gains`, at `places` among zeros and ready for a transform: (rows, length)."""
+    out = aligned((len(rows), length))
+    out.view(np.float32).fill(0)
+    _place(np.ascontiguousarray(rows, np.complex64), places, gains.astype(np.float32), out)
+    return out
+
+
+@kernel("void(c8[:, ::1], i8[::1], f4[::1], c8[:, ::1])")
+def _place(rows: np.ndarray, places: np.ndarray, gains: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(rows)):
+        values, target, gain = rows[row], out[row], gains[row]
+        for n in range(len(places)):
+            target[np.uint64(places[n])] = complex(gain * values[n].real, gain * values[n].imag)
+
+
+@kernel("f8[::1](c8[:, ::1])")
+def energies(rows: np.ndarray) -> np.ndarray:
+    """Σ |value|² of each of `rows`."""
+    totals = np.empty(len(rows))
+    for row in range(len(rows)):
+        values, total = rows[row], 0.0
+        for n in range(len(values)):
+            total += values[n].real * values[n].real + values[n].imag * values[n].imag
+        totals[row] = total
+    return totals
 
 
 def power_of_two(least: int) -> int:
