@@ -55,11 +55,11 @@ def test_the_likelihood_is_that_of_the_gaussian_density():
 def test_the_gradient_is_the_numerical_one():
     model = planted((polynomial_columns(0, 2), on_from(0, 48, 50.0)), (polynomial_columns(1, 1), on_from(0, 48, 20.0)))
     other = whittle.Source(polynomial_columns(1, 1), np.zeros((BANDS, CHANNELS), complex), on_from(0, 48, 20.0))
-    others = model.with_sources([other]).precision
-    now = whittle.beam(model.spectra, others, replace(other, columns=polynomial_columns(0, 1)))
+    others = model.with_sources([other])
+    now = whittle.beam(others, replace(other, columns=polynomial_columns(0, 1)))
     step = 1e-6 * polynomial_columns(5, 2)
-    moved = whittle.beam(model.spectra, others, replace(other, columns=now.source.columns + step))
-    gradient = (SAMPLES * now.source.powers / now.ratio)[:, None] * now.residual
+    moved = whittle.beam(others, replace(other, columns=now.source.columns + step))
+    gradient = (SAMPLES * now.source.powers / now.ratio)[:, None] * (now.residual[0] + 1j * now.residual[1]).T
     assert moved.saving - now.saving == pytest.approx(2 * np.vdot(step, gradient).real, rel=1e-3)
 
 

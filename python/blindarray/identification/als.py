@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dsp.compiled import kernel
+from ..dsp.matrices import hermitian_matrices, real_vectors
 from ..dsp.moments import hermitian
 
 MAX_SWEEPS = 1000  # as in the paper
@@ -76,18 +77,6 @@ def principal_slices(tensor: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
     """The first `count` singular values of the unfolding along the slices, and their orthonormal Hermitian slices."""
     _, values, rows = np.linalg.svd(real_vectors(tensor), full_matrices=False)
     return values[:count], hermitian_matrices(rows[:count])
-
-
-def real_vectors(matrices: np.ndarray) -> np.ndarray:
-    """Hermitian `matrices` X, (..., size, size), as the real vectors Re X + Im X, with the same inner products."""
-    return (matrices.real + matrices.imag).reshape(*matrices.shape[:-2], -1)
-
-
-def hermitian_matrices(vectors: np.ndarray) -> np.ndarray:
-    """The inverse of `real_vectors`."""
-    size = math.isqrt(vectors.shape[-1])
-    packed = vectors.reshape(*vectors.shape[:-1], size, size)
-    return (0.5 + 0.5j) * packed + (0.5 - 0.5j) * packed.swapaxes(-1, -2)
 
 
 def _nearest_columns(squares: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..dsp.compiled import inlined, kernel, read_only
 from ..dsp.fft import aligned
+from ..dsp.matrices import hermitian_matrices, real_vectors
 from ..dsp.moments import hermitian
-from .als import decompose, hermitian_matrices, principal_slices, real_vectors
+from .als import decompose, principal_slices
 
 _POINT_NORM = 3.0
 _MAX_EXPONENT = 24.0  # a burst would otherwise take all the weight, or overflow

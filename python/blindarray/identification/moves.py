@@ -9,7 +9,7 @@ import numpy as np
 from ..dsp.checks import MAX_SOURCES
 from ..dsp.moments import power
 from .scoring import smoothed
-from .whittle import SKIRT, UNCHANGED, Model, Source, beam, precision_of
+from .whittle import SKIRT, UNCHANGED, Model, Source, beam
 
 _LOBE = 3e-3  # of a source's power, the most that a distant side lobe holds
 NEARLY = 0.9  # a squared cosine, above which other columns may stand in for one
@@ -46,8 +46,8 @@ def has_own_dimension(model: Model, index: int) -> bool:
     """
     others = [replace(s, powers=s.on * 1e3 * (s.powers + 1), terms=1) for s in model.without(index).sources]
     drifts = [replace(s, columns=s.drifts, terms=1) for s in model.sources if s.terms > 1]
-    precision = precision_of(others + drifts, len(model.spectra), model.channels)[0]
-    return beam(model.spectra, precision, model.sources[index]).saving > model.term_cost + model.coefficient_cost
+    saving = beam(model.with_sources(others + drifts), model.sources[index]).saving
+    return saving > model.term_cost + model.coefficient_cost
 
 
 def splits(model: Model, index: int) -> Iterator[list[Source]]:
@@ -62,7 +62,7 @@ def splits(model: Model, index: int) -> Iterator[list[Source]]:
         for low, high in np.column_stack([core[:-1], core[1:]])[spectra.gaps(source.core)]
     ]
     gaps = np.diff(spectra.centres[bands]) / spectra.widths[bands[1:]]
-    others = precision_of(model.without(index).sources, len(model.spectra), model.channels)[0][bands]
+    others = model.without(index).precision[bands]
     seen = (
         np.linalg.cholesky(others + 1e-9 * np.eye(model.channels)).conj().swapaxes(1, 2)
         @ source.columns[bands, :, None]
@@ -90,7 +90,7 @@ def continues(model: Model, first: int, second: int) -> bool:
     is_upper = (upper.powers > lower.powers)[bands]
     steps = np.flatnonzero(is_upper[1:] & ~is_upper[:-1])
     rest = [source for index, source in enumerate(model.sources) if index not in (first, second)]
-    precision = precision_of(rest, len(model.spectra), model.channels)[0]
+    precision = model.with_sources(rest).precision
     for before, after in zip(bands[steps], bands[steps + 1], strict=True):
         pair = np.array([lower.columns[before], upper.columns[after]])
         near = model.spectra.centres[after] - model.spectra.centres[before] < model.spectra.gap

@@ -15,7 +15,7 @@ from .sharpening import sharpened
 from .sources import Sources, from_flat, from_model
 from .spectral_frame import SpectralFrame
 from .verdict import explains_the_bands
-from .whittle import Model, Source, beam, precision_of
+from .whittle import Model, Source, beam
 
 
 def refitted(
@@ -54,10 +54,8 @@ def _start(spectral: SpectralFrame, known: Identification) -> Model:
         nearest = np.abs((spectra.centres[:, None] - response.frequencies + 0.5) % 1 - 0.5).min(axis=1)
         powers = np.einsum("kii->k", spectra.covariances).real * (nearest < spectra.gap)
         sources.append(Source(columns, np.zeros_like(columns), powers))
-    others = (
-        precision_of(sources[:p] + sources[p + 1 :], len(spectra), model.channels)[0] for p in range(len(sources))
-    )
-    model = model.with_sources([beam(spectra, *pair).source for pair in zip(others, sources, strict=True)])
+    model = model.with_sources(sources)
+    model = model.with_sources([beam(model.without(index), source).source for index, source in enumerate(sources)])
     return model.with_sources(
         [
             smoothed(model, index) if response.varies and source.on.any() else source

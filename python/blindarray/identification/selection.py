@@ -87,7 +87,7 @@ def _absorbed(model: Model, index: int) -> Model:
         return model
     sources, owner = list(model.without(index).sources), int(np.argmax(likeness))
     for _ in range(2):
-        sources[owner] = improved(model.with_sources(sources), owner, sources[owner].terms)
+        sources[owner] = improved(model.with_sources(sources).without(owner), sources[owner], sources[owner].terms)
     return min(model, model.with_sources(sources), key=lambda either: either.description_length)
 
 
@@ -133,11 +133,12 @@ def refined(
     """
     sources = list(model.sources)
     moving = [index for index, source in enumerate(sources) if changed is None or touches(source.on, changed)]
-    for sweep in range(most_sweeps):
+    still = model.with_sources([source for index, source in enumerate(sources) if index not in moving])
+    for sweep in range(most_sweeps if moving else 0):
         before = model.description_length
-        for index in moving:
-            sources[index] = improved(model, index, most_terms)
-            model = model.with_sources(sources)
+        for index, source in zip(moving, _swept(still, [sources[index] for index in moving], most_terms), strict=True):
+            sources[index] = source
+        model = model.with_sources(sources)
         saved = before - model.description_length
         if abs(saved) < _SETTLED or (sweep > 0 and (saved < 0 or model.description_length - 10 * saved > target)):
             break
@@ -145,27 +146,36 @@ def refined(
     return model if len(kept) == len(sources) else model.with_sources(kept)
 
 
+def _swept(others: Model, sources: list[Source], most_terms: int) -> list[Source]:
+    """`sources`, each improved in turn. Those of one half share the precision of all the rest."""
+    if len(sources) == 1:
+        return [improved(others, sources[0], most_terms)]
+    earlier, later = sources[: len(sources) // 2], sources[len(sources) // 2 :]
+    earlier = _swept(others.plus(later), earlier, most_terms)
+    return earlier + _swept(others.plus(earlier), later, most_terms)
+
+
 def newcomer(model: Model) -> Source | None:
     """The flat source that saves the most beside the others, if it saves more than it costs."""
-    spectra, precision = model.spectra, model.precision
-    residual = spectra.covariances @ precision  # its leading eigenvector is the missing column
+    spectra = model.spectra
+    residual = spectra.covariances @ model.precision  # its leading eigenvector is the missing column
     columns = spectra.covariances[np.arange(len(spectra)), :, np.einsum("kii->ki", residual).real.argmax(axis=1), None]
     for _ in range(3):
         columns = residual @ columns
         columns /= np.sqrt(power(columns).sum(axis=1, keepdims=True)) + 1e-300
-    ratio = beam(spectra, precision, Source(columns[..., 0], columns[..., 0], spectra.samples)).ratio
+    ratio = beam(model, Source(columns[..., 0], columns[..., 0], spectra.samples)).ratio
     beams = []
     for _ in range(_SEEDS):
         band = int(ratio.argmax())
-        beams.append(beam(spectra, precision, flat_source(columns[band, :, 0], len(spectra))))
+        beams.append(beam(model, flat_source(columns[band, :, 0], len(spectra))))
         ratio = np.where(beams[-1].source.on, 0, ratio)
         ratio[band] = 0
     source = max(beams, key=lambda found: found.saving).source
     if not source.on.any():
         return None
     for _ in range(2):
-        source = improved(model.with_sources([*model.sources, source]), len(model), 1)
-    shorter = model.with_sources([*model.sources, source]).description_length < model.description_length
+        source = improved(model, source, 1)
+    shorter = model.plus([source]).description_length < model.description_length
     return source if shorter else None
 
 

@@ -6,13 +6,14 @@ The bins of a stationary signal are nearly independent and Gaussian, so R_k is a
 (Brillinger 1975, "Time Series: Data Analysis and Theory").
 """
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from ..dsp.compiled import kernel
 from ..dsp.fft import fft
+from ..dsp.matrices import real_vectors
 from ..dsp.moments import hermitian
 
 _MAX_BANDS = 256
@@ -37,7 +38,12 @@ class Spectra:
         return len(self.samples)
 
     def __getitem__(self, bands: np.ndarray) -> "Spectra":
-        return replace(self, **{name: field[bands] for name, field in vars(self).items() if name != "gap"})
+        return replace(self, **{f.name: getattr(self, f.name)[bands] for f in fields(self) if f.name != "gap"})
+
+    @cached_property
+    def planes(self) -> np.ndarray:
+        """The covariances as planes.py has matrices."""
+        return np.ascontiguousarray(real_vectors(self.covariances).T, float).reshape(self.covariances.shape[::-1])
 
     def gaps(self, on: np.ndarray) -> np.ndarray:
         """For each two bands in a row that are `on`, whether a wide gap lies between them."""

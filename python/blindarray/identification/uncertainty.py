@@ -88,7 +88,7 @@ def _trade_variances(model: Model, p: int, q: int) -> list[np.ndarray]:
     weights = samples * (gains[0] * gains[1] - power(gram[:, 0, 1])).clip(0)
     # A trade that needs a few more terms than were chosen would not have shown.
     terms = [source.terms + _SPARE_TERMS * (pair[0].terms + pair[1].terms > 2) for source in pair]
-    bases = [legendre_basis(spectra, source.on, size)[0] for source, size in zip(pair, terms, strict=True)]
+    bases = [legendre_basis(spectra, source, size)[0].T for source, size in zip(pair, terms, strict=True)]
     design = np.concatenate([basis * s.powers[:, None] for basis, s in zip(bases, pair, strict=True)], axis=1)
     information, parts = design.T * weights @ design, np.split(np.arange(design.shape[1]), terms[:1])
     extra = np.zeros_like(information)

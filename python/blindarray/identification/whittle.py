@@ -18,6 +18,7 @@ Two sources with one spectrum can be turned into each other at no cost in likeli
 columns close in. That keeps a strong source from being read as two halves that hide a weak one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -25,7 +26,9 @@ from itertools import combinations
 import numpy as np
 
 from ..dsp.compiled import kernel
+from ..dsp.matrices import hermitian_matrices
 from ..dsp.moments import power
+from .planes import add_rank_one, applied, beams, inner_products
 from .spectra import Spectra
 
 PIECE_TERMS = 6  # what a polynomial may save by chance when it is cut in two
@@ -90,22 +93,29 @@ class Model:
     @cached_property
     def precision(self) -> np.ndarray:
         """C⁻¹, (bands, channels, channels)."""
+        return hermitian_matrices(self.precision_planes.reshape(self.channels**2, -1).T.copy())
+
+    @property
+    def precision_planes(self) -> np.ndarray:
+        """C⁻¹, as planes.py has matrices."""
         return self._inverse[0]
 
     @cached_property
     def _inverse(self) -> tuple[np.ndarray, np.ndarray]:
-        return precision_of(self.sources, len(self.spectra), self.channels)
+        """C⁻¹ and det C."""
+        identity = np.zeros(self.spectra.planes.shape)
+        identity.reshape(self.channels**2, -1)[:: self.channels + 1] = 1
+        return _added(identity, np.ones(len(self.spectra)), self.sources)
 
     @cached_property
     def band_costs(self) -> np.ndarray:
         """The negative log-likelihood of each band."""
-        precision, log_determinant = self._inverse
-        trace = np.einsum("kij,kji->k", precision, self.spectra.covariances).real
-        return self.spectra.samples * (log_determinant + trace)
+        precision, determinants = self._inverse
+        return self.spectra.samples * (np.log(determinants) + inner_products(precision, self.spectra.planes))
 
     @cached_property
     def description_length(self) -> float:
-        closeness = sum(_closeness(a.columns, b.columns, a.on & b.on) for a, b in combinations(self.sources, 2))
+        closeness = sum(_closeness(a.columns, b.columns, a.powers, b.powers) for a, b in combinations(self.sources, 2))
         return float(self.band_costs.sum()) + sum(map(self.cost_of, self.sources)) + closeness
 
     @property
@@ -139,8 +149,14 @@ class Model:
     def term_cost(self) -> float:
         return self.coefficient_cost * (self.channels - 1)
 
-    def with_sources(self, sources: list[Source] | tuple[Source, ...]) -> "Model":
+    def with_sources(self, sources: Sequence[Source]) -> "Model":
         return Model(self.spectra, tuple(sources), self.coefficient_cost)
+
+    def plus(self, sources: Sequence[Source]) -> "Model":
+        """With more `sources`. Only they are added to its precision."""
+        larger, (precision, determinants) = self.with_sources((*self.sources, *sources)), self._inverse
+        vars(larger)["_inverse"] = _added(precision.copy(), determinants.copy(), sources)
+        return larger
 
     def without(self, index: int) -> "Model":
         return self.with_sources(self.sources[:index] + self.sources[index + 1 :])
@@ -148,127 +164,72 @@ class Model:
 
 def flat_source(column: np.ndarray, num_bands: int) -> Source:
     """A source with one `column`, not yet on."""
-    columns = np.tile(column / np.sqrt(power(column).sum() + 1e-300), (num_bands, 1)).astype(complex)
-    return Source(columns, np.zeros_like(columns), np.zeros(num_bands))
+    columns = np.full((num_bands, len(column)), column / np.sqrt(np.vdot(column, column).real + 1e-300), complex)
+    return Source(columns, np.zeros(columns.shape, complex), np.zeros(num_bands))
 
 
-def precision_of(
-    sources: list[Source] | tuple[Source, ...], bands: int, channels: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """C⁻¹ and log det C for `sources`."""
-    precision, log_determinant = np.zeros((bands, channels, channels), complex), np.zeros(bands)
-    precision.reshape(bands, channels**2)[:, :: channels + 1] = 1
+def _added(precision: np.ndarray, determinants: np.ndarray, sources: Sequence[Source]) -> tuple[np.ndarray, np.ndarray]:
+    """Add `sources` to C⁻¹ and det C, in place."""
     for source in sources:
-        _add_rank_one(precision, log_determinant, source.columns, source.powers)
+        add_rank_one(precision, determinants, source.columns, source.powers)
         if source.terms > 1:
-            _add_rank_one(precision, log_determinant, source.drifts, source.powers)
-    return precision, log_determinant
+            add_rank_one(precision, determinants, source.drifts, source.powers)
+    return precision, determinants
 
 
 @dataclass(frozen=True)
 class Beam:
-    """What each band shows along a source's columns, against the precision T of all else."""
+    """What each band shows along a source's columns, against all else. Vectors are as planes.py has them."""
 
+    others: Model  # whose precision is T
     source: Source  # with its best powers
     ratio: np.ndarray  # ρ, (bands,)
     gain: np.ndarray  # aᴴ T a, (bands,)
-    weights: np.ndarray  # T a, (bands, channels)
-    residual: np.ndarray  # T R T a - ρ T a, (bands, channels)
+    weights: np.ndarray  # T a
+    excess: np.ndarray  # R T a - ρ a
     saving: float  # of description length, before the cost of its columns
 
-
-def beam(spectra: Spectra, others: np.ndarray, source: Source) -> Beam:
-    """Turn `source` on in the bands where that pays. `others` is T, (bands, channels, channels)."""
-    ratio, gain, weights, residual = _beams(spectra.covariances, others, source.columns)
-    on, saving = _best_runs(ratio, spectra.samples, _BAND_COST, _EDGE_COST)
-    powers = np.maximum(ratio - 1, 0) * on / gain
-    return Beam(
-        Source(source.columns, source.drifts, powers, source.terms, source.held),
-        ratio,
-        gain,
-        weights,
-        residual,
-        saving,
-    )
+    @property
+    def residual(self) -> np.ndarray:
+        """T R T a - ρ T a."""
+        return applied(self.others.precision_planes, self.excess)
 
 
-@kernel("f8(c16[:, ::1], c16[:, ::1], b1[::1])")
-def _closeness(first: np.ndarray, second: np.ndarray, on: np.ndarray) -> float:
-    """-Σ log sin² of the angle between two sources' unit columns, over the bands that are `on`."""
-    total = 0.0
-    for k in range(len(on)):
-        if on[k]:
+def beam(others: Model, source: Source) -> Beam:
+    """Turn `source` on in the bands where that pays, beside the sources of `others`."""
+    ratio, gain, weights, excess = beams(others.spectra.planes, others.precision_planes, source.columns)
+    powers, saving = _best_runs(ratio, gain, others.spectra.samples)
+    turned_on = Source(source.columns, source.drifts, powers, source.terms, source.held)
+    return Beam(others, turned_on, ratio, gain, weights, excess, saving)
+
+
+@kernel("f8(c16[:, ::1], c16[:, ::1], f8[::1], f8[::1])")
+def _closeness(first: np.ndarray, second: np.ndarray, first_powers: np.ndarray, second_powers: np.ndarray) -> float:
+    """-Σ log sin² of the angle between two sources' unit columns, over the bands where both are on."""
+    total, product = 0.0, 1.0
+    for k in range(len(first)):
+        if first_powers[k] > 0 and second_powers[k] > 0:
             cosine = 0j
             for i in range(first.shape[1]):
                 cosine += first[k, i].conjugate() * second[k, i]
-            total -= np.log(max(1 - cosine.real**2 - cosine.imag**2, 1e-4))
-    return total
+            product *= max(1 - cosine.real**2 - cosine.imag**2, 1e-4)
+            if product < 1e-200:
+                total, product = total - np.log(product), 1.0
+    return total - np.log(product)
 
 
-@kernel("void(c16[:, :, ::1], f8[::1], c16[:, ::1], f8[::1])")
-def _add_rank_one(precision: np.ndarray, log_determinant: np.ndarray, columns: np.ndarray, powers: np.ndarray) -> None:
-    """Add σ a aᴴ to the covariances, by the Sherman-Morrison formula."""
-    channels = columns.shape[1]
-    weights = np.empty(channels, np.complex128)
-    for k in range(len(powers)):
-        if powers[k] > 0:
-            gain = 0.0
-            for i in range(channels):
-                total = 0j
-                for j in range(channels):
-                    total += precision[k, i, j] * columns[k, j]
-                weights[i] = total
-                gain += (columns[k, i].conjugate() * total).real
-            ratio = 1 + powers[k] * max(gain, 0.0)
-            log_determinant[k] += np.log(ratio)
-            for i in range(channels):
-                scaled = weights[i] * (powers[k] / ratio)
-                for j in range(channels):
-                    precision[k, i, j] -= scaled * weights[j].conjugate()
-
-
-@kernel("Tuple((f8[::1], f8[::1], c16[:, ::1], c16[:, ::1]))(c16[:, :, ::1], c16[:, :, ::1], c16[:, ::1])")
-def _beams(
-    covariances: np.ndarray, others: np.ndarray, columns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    bands, channels = columns.shape
-    ratio, gain = np.empty(bands), np.empty(bands)
-    weights, residual = np.zeros((bands, channels), np.complex128), np.empty((bands, channels), np.complex128)
-    seen = np.empty(channels, np.complex128)
-    for k in range(bands):
-        expected, observed = 0.0, 0.0
-        for i in range(channels):
-            for j in range(channels):
-                weights[k, i] += others[k, i, j] * columns[k, j]
-            expected += (columns[k, i].conjugate() * weights[k, i]).real
-        for i in range(channels):
-            total = 0j
-            for j in range(channels):
-                total += covariances[k, i, j] * weights[k, j]
-            seen[i] = total
-            observed += (weights[k, i].conjugate() * total).real
-        gain[k] = max(expected, 1e-12)
-        ratio[k] = observed / gain[k]
-        for i in range(channels):
-            total = -ratio[k] * weights[k, i]
-            for j in range(channels):
-                total += others[k, i, j] * seen[j]
-            residual[k, i] = total
-    return ratio, gain, weights, residual
-
-
-@kernel("Tuple((b1[::1], f8))(f8[::1], f8[::1], f8, f8)")
-def _best_runs(ratio: np.ndarray, samples: np.ndarray, band_cost: float, edge_cost: float) -> tuple[np.ndarray, float]:
-    """The bands in which a source saves the most, by the Viterbi algorithm, and that saving."""
+@kernel("Tuple((f8[::1], f8))(f8[::1], f8[::1], f8[::1])")
+def _best_runs(ratio: np.ndarray, gain: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, float]:
+    """A source's powers in the bands where it saves the most, by the Viterbi algorithm, and that saving."""
     bands = len(ratio)
     was_on = np.empty((bands, 2), np.bool_)
     off, on = 0.0, -1e300
     for k in range(bands):
-        gain = samples[k] * (ratio[k] - 1 - np.log(ratio[k])) if ratio[k] > 1 else 0.0
-        was_on[k, 0], was_on[k, 1] = on > off, on > off - edge_cost
-        off, on = max(off, on), max(on, off - edge_cost) + gain - band_cost
-    chosen, state = np.empty(bands, np.bool_), on > off
+        saving = samples[k] * (ratio[k] - 1 - np.log(ratio[k])) if ratio[k] > 1 else 0.0
+        was_on[k, 0], was_on[k, 1] = on > off, on > off - _EDGE_COST
+        off, on = max(off, on), max(on, off - _EDGE_COST) + saving - _BAND_COST
+    powers, state = np.empty(bands), on > off
     for k in range(bands - 1, -1, -1):
-        chosen[k] = state
+        powers[k] = max(ratio[k] - 1, 0.0) / gain[k] if state else 0.0
         state = was_on[k, 1 if state else 0]
-    return chosen, max(on, off)
+    return powers, max(on, off)
