@@ -4,6 +4,7 @@ A source that is improper at its carrier f, with whitened column u, puts the lin
 frequency 2f; k is its circularity coefficient. null.py has the distribution of the test without a line.
 """
 
+import cmath
 import math
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,6 +14,7 @@ import numpy as np
 from scipy.special import gammainccinv
 
 from ..dsp.compiled import kernel
+from ..dsp.energy import summed_power
 from ..dsp.fft import fft
 from ..dsp.moments import CACHED_VALUES, hermitian, pair_products, power
 from .null import Thresholds, line_thresholds
@@ -50,10 +52,18 @@ def wrapped(frequency: Any) -> Any:
     return (frequency + 0.5) % 1 - 0.5
 
 
+@kernel("c8[::1](f8, i8)")
 def phasor(frequency: float, samples: int) -> np.ndarray:
-    """exp(j2πfn) in single precision, as the product of a coarse and a fine one, which is ten times quicker."""
-    fine = np.arange(side := math.isqrt(samples) + 1) * (2j * np.pi * frequency)
-    return np.outer(np.exp(side * fine).astype(np.complex64), np.exp(fine).astype(np.complex64)).ravel()[:samples]
+    """exp(j2πfn) in single precision, as the product of a coarse and a fine one, which is many times quicker."""
+    side, out = int(math.sqrt(samples)) + 1, np.empty(samples, np.complex64)
+    fine = np.empty(side, np.complex64)
+    for n in range(side):
+        fine[n] = cmath.rect(1.0, 2 * np.pi * frequency * n)
+    for start in range(0, samples, side):
+        part, coarse = out[start : start + side], np.complex64(cmath.rect(1.0, 2 * np.pi * frequency * start))
+        for n in range(np.uint64(len(part))):
+            part[n] = coarse * fine[n]
+    return out
 
 
 def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
@@ -70,7 +80,7 @@ def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
             break
         limits = line_thresholds(dims - found, samples, width, method, pfa, searched=not found)
         fitted = near.reshape(len(alive), -1, width) @ kernels.conj()
-        energy = power(fitted).sum(axis=1)
+        energy = summed_power(fitted)
         offset, bound = energy.argmax(axis=1), energy.max(axis=1)
         # No vector holds more than the whole matrix, so most candidates end here.
         close = bound > (_RUNNER_UP * last_circularity) ** 2

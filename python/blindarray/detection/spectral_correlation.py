@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
+from ..dsp.compiled import kernel
 from ..dsp.fft import aligned, fft, transform_into
 from ..dsp.matrices import inverses
 from ..dsp.moments import hermitian, power
@@ -46,19 +47,10 @@ class SpectralCorrelation:
         vectors = np.array(line.vectors)
         mirrored = np.dot(vectors.conj().astype(np.complex64), self._mirrored(line))
         weights = (vectors.conj() @ line.matrix @ hermitian(vectors)).conj().T @ vectors.conj()
-        terms = (np.dot(weights.astype(np.complex64), self._direct) * mirrored).sum(axis=0)
-        terms = np.roll(terms, -round(line.frequency * self._bins / 2))
-        terms = (terms * terms.sum().conj()).real
-        half = self._bins // 2
-        outward = terms[:half] + terms[: -half - 1 : -1]  # by distance from α / 2
-        if outward[: half // 2].sum() < outward[half // 2 :].sum():  # the carrier is half the sample rate away
-            outward = outward[::-1]
-        within = np.cumsum(outward)
-        median = int(np.argmax(within >= within[-1] / 2))
-        # A flat spectrum has a quarter of the line within half the median distance, and a peaked one has more.
-        if within[median // 2] > within[-1] / 8:
+        direct = np.dot(weights.astype(np.complex64), self._direct)
+        if not _is_hollow(direct, mirrored, round(line.frequency * self._bins / 2)):
             return False
-        is_upper = (np.arange(self._bins) - line.frequency * self._bins / 2) % self._bins < half
+        is_upper = (np.arange(self._bins) - line.frequency * self._bins / 2) % self._bins < self._bins // 2
         upper, lower = (self._direct[:, side] @ mirrored[0, side] for side in (is_upper, ~is_upper))
         return bool(power(upper - lower).sum() > power(upper + lower).sum() / 4)
 
@@ -126,17 +118,14 @@ class SpectralCorrelation:
         level = np.einsum("bii->b", covariance).real + 1 / self._bands
         return inverses(covariance + _LOADING * level[:, None, None] * np.eye(covariance.shape[1]))
 
-    def agreement(self, first: np.ndarray, second: np.ndarray) -> float:
-        """The squared cosine between two `responses`, where both are present; 0 if chance explains it.
+    def whitened(self, responses: np.ndarray) -> np.ndarray:
+        """`responses` with each band whitened, which turns different transmitters away from each other."""
+        return self._precision @ responses
 
-        Each band is whitened first, which turns different transmitters away from each other.
-        """
-        first, second = self._precision @ first, self._precision @ second
-        common = np.dot(first.ravel(), second.swapaxes(1, 2).ravel()).real
-        first_level, second_level = (np.einsum("bii->b", part).real for part in (first, second))
-        noise = 1 / self.independent_bins
-        deviation = noise * np.sqrt((first_level**2 + second_level**2).sum())
-        return float(common / max(first_level @ second_level, common)) if common > _SIGMAS * deviation else 0.0
+    def agreement(self, first: np.ndarray, second: np.ndarray) -> float:
+        """The squared cosine between two `whitened` responses, where both are present; 0 if chance explains it."""
+        common, overlap, squares = _traces(first, second)
+        return common / max(overlap, common) if common > _SIGMAS * squares**0.5 / self.independent_bins else 0.0
 
     def _mirrored(self, line: Line) -> np.ndarray:
         """Y(α - f), (components, bins)."""
@@ -160,6 +149,7 @@ class FrameCorrelation:
         self._y, self._bands = y, min(max(shortest // _LEAST_BINS, 1), _MOST_BANDS)
         self._stretches: dict[range, SpectralCorrelation] = {}
         self._responses: dict[Line, np.ndarray] = {}
+        self._whitened: dict[tuple[range, Line], np.ndarray] = {}
 
     def __getitem__(self, line: Line) -> SpectralCorrelation:
         if (stretch := line.stretch) not in self._stretches:
@@ -168,10 +158,57 @@ class FrameCorrelation:
 
     def agreement(self, line: Line, others: list[Line]) -> float:
         """The squared cosine between the responses of `line` and of `others` together."""
-        for each in (line, *others):
-            if each not in self._responses:
-                self._responses[each] = self[each].responses(each)
-        return self[line].agreement(self._responses[line], reduce(np.add, [self._responses[other] for other in others]))
+        own, *theirs = (self._whitened_as(line, each) for each in (line, *others))
+        return self[line].agreement(own, reduce(np.add, theirs))
+
+    def _whitened_as(self, line: Line, other: Line) -> np.ndarray:
+        """The responses of `other`, whitened for the stretch of `line`."""
+        if other not in self._responses:
+            self._responses[other] = self[other].responses(other)
+        if (key := (line.stretch, other)) not in self._whitened:
+            self._whitened[key] = self[line].whitened(self._responses[other])
+        return self._whitened[key]
+
+
+@kernel("b1(c8[:, ::1], c8[:, ::1], i8)")
+def _is_hollow(direct: np.ndarray, mirrored: np.ndarray, centre: int) -> bool:
+    """Whether the line Σ `direct` `mirrored`, both (rows, bins), has little of its sum near the bin `centre`."""
+    rows, bins = direct.shape
+    terms, total, half = np.zeros(bins, np.complex64), 0j, bins // 2
+    for row in range(rows):
+        for n in range(bins):
+            terms[n] += direct[row, n] * mirrored[row, n]
+    for n in range(bins):
+        total += terms[n]
+    outward, inner, whole, centre = np.empty(half), 0.0, 0.0, centre % bins  # by distance from the centre
+    for n in range(half):  # a negative bin counts from the end
+        pair = terms[centre + n - bins] + terms[centre - 1 - n]
+        outward[n] = share = pair.real * total.real + pair.imag * total.imag
+        inner, whole = inner + share * (n < half // 2), whole + share
+    ordered = outward[:: -1 if inner < whole / 2 else 1]  # the carrier may be half the sample rate away
+    median, within = 0, ordered[0]
+    while within < whole / 2 and median < half - 1:
+        median += 1
+        within += ordered[median]
+    within = 0.0
+    for n in range(median // 2 + 1):
+        within += ordered[n]
+    # A flat spectrum has a quarter of the line within half the median distance, and a peaked one has more.
+    return not within > whole / 8
+
+
+@kernel("UniTuple(f8, 3)(c16[:, :, ::1], c16[:, :, ::1])")
+def _traces(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
+    """Σ tr X Y, Σ tr X tr Y and Σ (tr X)² + (tr Y)², over the bands."""
+    common = overlap = squares = 0.0
+    for band in range(len(first)):
+        one = other = 0.0
+        for i in range(first.shape[1]):
+            one, other = one + first[band, i, i].real, other + second[band, i, i].real
+            for j in range(first.shape[1]):
+                common += (first[band, i, j] * second[band, j, i]).real
+        overlap, squares = overlap + one * other, squares + one * one + other * other
+    return common, overlap, squares
 
 
 @lru_cache(maxsize=16)

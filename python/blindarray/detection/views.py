@@ -7,7 +7,7 @@ import numpy as np
 
 from ..dsp.compiled import kernel
 from ..dsp.fft import aligned, fft
-from ..dsp.matrices import inverses
+from ..dsp.matrices import inverses, log_determinants
 
 FALSE_ALARM = 1e-5  # of each test against noise, in a frame
 MISTAKEN_CAUSE = 5e-3  # the chance that something on the air, such as an echo or a tone, passes for the fault
@@ -174,20 +174,6 @@ def _covariances(values: np.ndarray, count: int) -> np.ndarray:
     return out
 
 
-@kernel("f8[::1](c16[:, :, ::1])")
 def log_dets(covariances: np.ndarray) -> np.ndarray:
-    """log det of each Hermitian matrix, by its LDLᴴ factors. LAPACK's overhead is many times this for small ones."""
-    count, channels, _ = covariances.shape
-    out, lower, pivots = np.zeros(count), np.empty((channels, channels), np.complex128), np.empty(channels)
-    for k in range(count):
-        for i in range(channels):
-            for j in range(i + 1):
-                rest = covariances[k, i, j]
-                for m in range(j):
-                    rest -= lower[i, m] * lower[j, m].conjugate() * pivots[m]
-                if j < i:
-                    lower[i, j] = rest * (1 / pivots[j])
-                else:
-                    pivots[i] = max(rest.real, _LOADING / 2 * covariances[k, i, i].real)
-            out[k] += np.log(pivots[i])
-    return out
+    """Of covariances that hold the loading, which rounding must not take away."""
+    return log_determinants(covariances, _LOADING / 2)

@@ -26,6 +26,11 @@ def inverses(matrices: np.ndarray) -> np.ndarray:
     return out
 
 
+def log_determinants(matrices: np.ndarray, floor: float = 1e-16) -> np.ndarray:
+    """Of positive definite `matrices`, (count, size, size). No pivot is under `floor` times its diagonal entry."""
+    return _log_determinants(np.ascontiguousarray(matrices, complex), floor)
+
+
 @kernel("void(c16[:, :, ::1])")
 def _invert(matrices: np.ndarray) -> None:
     """Gauss-Jordan elimination in place. A definite matrix needs no pivoting."""
@@ -41,3 +46,22 @@ def _invert(matrices: np.ndarray) -> None:
                 factor, matrices[k, i, p] = -1 + 0j if i == p else matrices[k, i, p], 0
                 for j in range(size):
                     matrices[k, i, j] -= factor * row[j]
+
+
+@kernel("f8[::1](c16[:, :, ::1], f8)")
+def _log_determinants(covariances: np.ndarray, floor: float) -> np.ndarray:
+    """By the LDLᴴ factors."""
+    count, channels, _ = covariances.shape
+    out, lower, pivots = np.zeros(count), np.empty((channels, channels), np.complex128), np.empty(channels)
+    for k in range(count):
+        for i in range(channels):
+            for j in range(i + 1):
+                rest = covariances[k, i, j]
+                for m in range(j):
+                    rest -= lower[i, m] * lower[j, m].conjugate() * pivots[m]
+                if j < i:
+                    lower[i, j] = rest * (1 / pivots[j])
+                else:
+                    pivots[i] = max(rest.real, floor * covariances[k, i, i].real)
+            out[k] += np.log(pivots[i])
+    return out

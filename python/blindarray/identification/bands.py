@@ -9,6 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ..dsp.compiled import kernel
+from ..dsp.matrices import log_determinants
 from ..dsp.moments import hermitian, power
 from .slices import Slices
 from .spectral_frame import SpectralFrame
@@ -81,7 +83,7 @@ def grouped_bands(spectral: SpectralFrame, components: int) -> Bands:
     squared_spectrum = (narrow @ narrow - scatter).mean(axis=0)
 
     # Bands that differ only in level say the same about the columns.
-    narrow_levels = np.exp(np.linalg.slogdet(narrow)[1] / components)
+    narrow_levels = np.exp(log_determinants(narrow) / components)
     shapes = narrow / narrow_levels[:, None, None]
     groups = group_alike(shapes, narrow_bins) * narrow_bins
     # Real channels roll off differently, so bands of noise alone do not share one colour, and would spoil the fit.
@@ -89,7 +91,7 @@ def grouped_bands(spectral: SpectralFrame, components: int) -> Bands:
         groups *= spectral.noise.occupied.reshape(count, -1).any(axis=1)
         groups = groups[groups.any(axis=1)]
     bins = groups.sum(axis=1)
-    covariances = np.tensordot(groups / bins[:, None], shapes, 1)
+    covariances = group_means(groups, shapes)
     levels = bins / (groups @ (1 / narrow_levels))
     narrow_power = np.einsum("kii->ki", narrow).real @ scales**2 / components
     mirrored = groups @ (narrow_power[::-1] / narrow_levels) / bins
@@ -112,22 +114,52 @@ def group_alike(covariances: np.ndarray, samples: np.ndarray) -> np.ndarray:
     merge, in a binary tree, into the groups with the least Σ (n log det R + a penalty). The search is that of
     Coifman and Wickerhauser 1992, "Entropy-based algorithms for best basis selection".
     """
-    count, components, _ = covariances.shape
-    best, whole, sums = np.full(2 * count, np.inf), [], covariances * samples[:, None, None]
-    penalty = _SPLIT_COST + _COST_PER_PARAMETER * components**2
-    while True:
-        as_one = samples * (np.linalg.slogdet(sums)[1] - components * np.log(samples)) + penalty
-        as_two = best[::2] + best[1::2]
-        whole.append(as_one <= as_two)
-        best = np.minimum(as_one, as_two)
-        if len(sums) == 1:
-            break
-        sums, samples = sums[::2] + sums[1::2], samples[::2] + samples[1::2]
-    group = np.arange(count)
-    for depth, merged in enumerate(whole):
-        node = np.arange(count) >> depth
-        group = np.where(merged[node], node << depth, group)
-    return (group == np.unique(group)[:, None]).astype(float)
+    components = covariances.shape[1]
+    means, totals = _tree(np.ascontiguousarray(covariances, complex), samples)
+    firsts = _best_groups(totals * log_determinants(means) + _SPLIT_COST + _COST_PER_PARAMETER * components**2)
+    return (firsts == np.flatnonzero(firsts == np.arange(len(firsts)))[:, None]).astype(float)
+
+
+def group_means(groups: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """The means of `matrices` with the weights `groups`, (groups, matrices)."""
+    sums = (groups @ matrices.reshape(len(matrices), -1)).reshape(-1, *matrices.shape[1:])
+    return sums / groups.sum(axis=1)[:, None, None]
+
+
+@kernel("Tuple((c16[:, :, ::1], f8[::1]))(c16[:, :, ::1], f8[::1])")
+def _tree(covariances: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance and the samples of every node. Node n joins 2 n + 1 and 2 n + 2, and the leaves come last."""
+    count, size, _ = covariances.shape
+    means, totals = np.empty((2 * count - 1, size, size), np.complex128), np.empty(2 * count - 1)
+    for node in range(2 * count - 2, -1, -1):
+        leaf, left, right = node - count + 1, 2 * node + 1, 2 * node + 2
+        totals[node] = samples[leaf] if leaf >= 0 else totals[left] + totals[right]
+        for i in range(size):
+            for j in range(size):
+                if leaf >= 0:
+                    means[node, i, j] = covariances[leaf, i, j]
+                else:
+                    joint = means[left, i, j] * totals[left] + means[right, i, j] * totals[right]
+                    means[node, i, j] = joint * (1 / totals[node])
+    return means, totals
+
+
+@kernel("i8[::1](f8[::1])")
+def _best_groups(costs: np.ndarray) -> np.ndarray:
+    """For each leaf of a `_tree` with these `costs`, which are overwritten, the first leaf of its group."""
+    count = (len(costs) + 1) // 2
+    firsts, width = np.empty(count, np.int64), 1
+    while width <= count:
+        for first in range(0, count, width):
+            node = (count + first) // width - 1
+            as_two = costs[2 * node + 1] + costs[2 * node + 2] if width > 1 else np.inf
+            if costs[node] > as_two:
+                costs[node] = as_two
+            else:
+                for leaf in range(first, first + width):
+                    firsts[leaf] = first
+        width *= 2
+    return firsts
 
 
 def inverse_root(matrices: np.ndarray, degree: int) -> np.ndarray:

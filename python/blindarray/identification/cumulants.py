@@ -8,7 +8,8 @@ identification of underdetermined mixtures"). It is the GGF's Hessian tensor (gg
 
 import numpy as np
 
-from ..dsp.moments import CACHED_VALUES, hermitian, pair_products, power
+from ..dsp.energy import summed_power
+from ..dsp.moments import CACHED_VALUES, hermitian, pair_products
 from .slices import Slices, symmetric_basis, symmetric_product
 
 _MOST_ALIGNED = 3  # of the largest samples, which may share a direction by chance
@@ -52,7 +53,7 @@ def _cumulant_variance(y: np.ndarray) -> float:
     That share is a Hermite polynomial of the sample. With r = ‖y‖² in m components, it has the eigenvalue r² - 4 r + 2
     along y ⊗ y, 2 - 2 r along the m - 1 products of y with another direction, and 2 elsewhere.
     """
-    components, r = len(y), power(y).sum(axis=0)
+    components, r = len(y), summed_power(y)
     size = components * (components + 1) // 2
     squared_eigenvalues = (r * r - 4 * r + 2) ** 2 + (components - 1) * (2 - 2 * r) ** 2 + 4 * (size - components)
     # With heavy tails, neither the largest sample nor a few like it that happen to align may look like a source.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..dsp.compiled import kernel
 from ..dsp.moments import power
 from .response import Response, flat_response
 from .result import standard_columns
@@ -42,13 +43,25 @@ def described(spectral: SpectralFrame, source: Source, delays: np.ndarray) -> De
     if source.terms > 1:
         columns = columns * np.exp(-1j * np.angle(column.conj() @ columns[:, shares.argmax()]))
 
-    # Each band's power is taken to be even, over the width that gives its spread.
-    half = np.maximum(np.sqrt(3) * spreads, 0.5 / spectral.spectrum.shape[1])
-    places = np.maximum.accumulate(np.column_stack([centres - half, centres + half]).ravel())
-    below = np.repeat(np.append(0, np.cumsum(shares)), 2)[1:-1]
-    low, high = np.interp([(1 - _OCCUPIED_SHARE) / 2, (1 + _OCCUPIED_SHARE) / 2], below, places)
+    extent = _extent(centres, spreads, shares, 1 / spectral.spectrum.shape[1])
     frequency = (shares @ centres + 0.5) % 1 - 0.5
-    return Description(column, powers.sum() / len(column), frequency, (low, high), Response(centres, columns, shares))
+    return Description(column, powers.sum() / len(column), frequency, extent, Response(centres, columns, shares))
+
+
+@kernel("UniTuple(f8, 2)(f8[::1], f8[::1], f8[::1], f8)")
+def _extent(centres: np.ndarray, spreads: np.ndarray, shares: np.ndarray, narrowest: float) -> tuple[float, float]:
+    """The ends of the occupied band. Each band's power is taken to be even, over the width that gives its spread."""
+    ends, below, high = np.full(2, np.nan), 0.0, -np.inf
+    for k in range(len(centres)):
+        half = max(np.sqrt(3) * spreads[k], narrowest / 2)
+        low = max(centres[k] - half, high)
+        high = max(centres[k] + half, low)
+        for side in range(2):
+            missing = 0.5 + (side - 0.5) * _OCCUPIED_SHARE - below
+            if missing >= 0 and shares[k] > 0:
+                ends[side] = low + (high - low) * min(missing / shares[k], 1.0)
+        below += shares[k]
+    return ends[0], ends[1]
 
 
 def principal_column(response: Response, delays: np.ndarray, spreads: np.ndarray) -> np.ndarray:

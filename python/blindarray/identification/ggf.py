@@ -87,7 +87,7 @@ def hessian_tensor(y: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nd
     points = np.concatenate([points, np.zeros((1, size))])
     points *= min(peak, _MAX_EXPONENT / (np.linalg.norm(points, axis=1).max() + _TINY))
 
-    stretches, terms = min(_STRETCHES, samples), -(-(1 + 2 * size + size**2) // 3) * 3
+    stretches, terms = min(_STRETCHES, samples), 1 + -(-(2 * size + size**2) // 3) * 3
     sums = np.zeros((stretches, len(points), terms, 4))
     scratch = aligned((terms, _CHUNK), np.float32), aligned((4, _CHUNK), np.float32)
     _weighted_sums(y, 1 / peak, points.astype(np.complex64), *scratch, sums)
@@ -168,7 +168,7 @@ def _weighted_sums(
 ) -> None:
     """Add Σ w t over each stretch of `gain` y to `sums`, (stretches, points, terms, four phases of u).
 
-    The terms t are 1, Re y, Im y and then the matrix Re y yᴴ + Im y yᴴ, padded to a multiple of three.
+    The terms t are 1, Re y, Im y and then the matrix Re y yᴴ + Im y yᴴ, padded to one over a multiple of three.
     """
     size, samples = y.shape
     for stretch in range(len(sums)):
@@ -193,18 +193,21 @@ def _weighted_sums(
 
             w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
             for k in range(len(points)):
-                for n in range(padded):
-                    w0[n] = w1[n] = 0
                 for i in range(size):
-                    real, imag = points[k, i].real, points[k, i].imag
+                    real, imag, kept = points[k, i].real, points[k, i].imag, np.float32(i > 0)
                     for n in range(padded):
                         re, im = terms[1 + i, n], terms[1 + size + i, n]
-                        w0[n] += real * re + imag * im
-                        w1[n] += real * im - imag * re
+                        w0[n] = (w0[n] if kept else kept) + real * re + imag * im
+                        w1[n] = (w1[n] if kept else kept) + real * im - imag * re
+                a0 = a1 = a2 = a3 = np.float32(0)
                 for n in range(padded):
-                    along, across = _exp(w0[n]), _exp(w1[n])
-                    w0[n], w1[n], w2[n], w3[n] = along, across, np.float32(1) / along, np.float32(1) / across
-                for t in range(0, len(terms), 3):  # twelve sums at once, so that few loads feed them
+                    along, across, p = _exp(w0[n]), _exp(w1[n]), terms[0, n]
+                    against, back = np.float32(1) / along, np.float32(1) / across
+                    w0[n], w1[n], w2[n], w3[n] = along, across, against, back
+                    a0, a1, a2, a3 = a0 + p * along, a1 + p * across, a2 + p * against, a3 + p * back
+                for m, total in enumerate((a0, a1, a2, a3)):
+                    sums[stretch, k, 0, m] += total
+                for t in range(1, len(terms), 3):  # twelve sums at once, so that few loads feed them
                     a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = np.float32(0)
                     for n in range(padded):
                         p, q, r = terms[t, n], terms[t + 1, n], terms[t + 2, n]

@@ -9,19 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dsp.compiled import kernel
+from ..dsp.energy import energies, summed_power
 from ..dsp.fft import aligned, fft, ifft
 from ..dsp.moments import power
 from .levels import FALSE_ALARMS, chi_square_limit
 from .outputs import band_outputs, wiener_filters
 from .spectra import bins_of
 from .spectral_frame import SpectralFrame
-from .waveforms import energies, in_time, laid_out, power_of_two
+from .waveforms import in_time, laid_out, power_of_two
 from .whittle import Model
 
 _TONAL_BINS = 32  # the strongest are left out, since any two tones are correlated
 _HARMFUL = 0.1  # a squared correlation
 _SHARED = 0.006  # the same, of two envelopes: each estimate then holds a few percent of one signal
 _PIECE, _FEWEST_PIECES, _LAGS = 16, 32, 3  # samples of the decimated waveforms
+_ROUND_BANDS = 16  # their number is rounded up to a multiple of this, since few shapes mean few FFT plans
 _COPY = 0.25  # the same, for one source to be an image of another
 
 
@@ -33,7 +35,7 @@ class Dependence:
     shared: bool = False  # two estimates hold the same signal, which neither stands for
 
 
-def dependence(spectral: SpectralFrame, model: Model) -> Dependence:
+def dependence(spectral: SpectralFrame, model: Model, *, only_copies: bool = False) -> Dependence:
     """Test each two sources whose bands overlap. They must come strongest first."""
     sources = model.sources
     if not (model.on_counts > 1).any():
@@ -57,27 +59,27 @@ def dependence(spectral: SpectralFrame, model: Model) -> Dependence:
         _remove_tones(estimates, energies(estimates))
         left = energies(estimates)
         is_modulated = np.minimum(left[0], left[1:]) > _HARMFUL / 4  # what is left of a tone is leakage
-        shares = _harmful_share_at_a_lag(estimates, places, band) * is_modulated
+        shares = _share_at_a_lag(estimates, places, band, _COPY if only_copies else _HARMFUL) * is_modulated
         is_copy, shared = shares > _COPY, shared or bool(shares.any())
         is_clean &= is_modulated
         if is_clean.any():
             signals = in_time(estimates if is_clean.all() else estimates[[True, *is_clean]], bins)
             is_copy[is_clean] |= _is_shifted_copy(signals)
-            shared = shared or _share_an_envelope(signals, chi_square_limit(1))
+            shared = shared or (not only_copies and _share_an_envelope(signals, chi_square_limit(1)))
         copies.update(others[is_copy].tolist())
     return Dependence(frozenset(copies), shared)
 
 
-def _harmful_share_at_a_lag(spectra: np.ndarray, places: np.ndarray, band: np.ndarray) -> np.ndarray:
-    """The most of each later row of `spectra` that the first surely explains at one lag; 0 if that is harmless.
+def _share_at_a_lag(spectra: np.ndarray, places: np.ndarray, band: np.ndarray, least: float) -> np.ndarray:
+    """The most of each later row of `spectra` that the first surely explains at one lag; 0 unless over `least`.
 
     Each bin has its place in its `band`. The bands add in power, since the phase of a response is free in each.
     """
-    bands, width = int(band[-1]) + 1, power_of_two(int(places.max()) + 1)
+    bands, width = -(-int(band[-1] + 1) // _ROUND_BANDS) * _ROUND_BANDS, power_of_two(int(places.max()) + 1)
     cells = laid_out(spectra, band * width + places, bands * width, np.ones(len(spectra))).reshape(-1, bands, width)
     cells[0] *= (1 / np.sqrt(energies(cells[0]) + 1e-20)).astype(np.float32)[:, None]
     observed = _cross_power(cells, width)
-    if observed.max() <= _HARMFUL:
+    if observed.max() <= least:
         return np.zeros(len(observed))
     # By chance, the signals correlate as far as their envelopes overlap at that lag.
     envelopes = fft(power(ifft(cells)))
@@ -87,7 +89,7 @@ def _harmful_share_at_a_lag(spectra: np.ndarray, places: np.ndarray, band: np.nd
     # A weighted sum of exponential variables has this bound on its tail (Laurent and Massart 2000).
     level = np.log(width / FALSE_ALARMS)
     limit = np.sqrt(2 * level * (chance**2).sum(axis=1)) + level * chance.max(axis=1)
-    return (excess * (excess > np.maximum(limit, _HARMFUL))).max(axis=1)
+    return (excess * (excess > np.maximum(limit, least))).max(axis=1)
 
 
 def _is_shifted_copy(signals: np.ndarray) -> np.ndarray:
@@ -104,20 +106,7 @@ def _cross_power(rows: np.ndarray, length: int) -> np.ndarray:
     products = aligned((count - 1, parts, length))
     np.multiply(rows[0].conj(), rows[1:], out=products[..., :size])
     products[..., size:] = 0
-    return _summed_power(fft(products))
-
-
-@kernel("f4[:, ::1](c8[:, :, ::1])")
-def _summed_power(values: np.ndarray) -> np.ndarray:
-    """Σ |values|² over the middle axis."""
-    rows, parts, length = values.shape
-    sums = np.zeros((rows, length), np.float32)
-    for row in range(rows):
-        for part in range(parts):
-            for n in range(length):
-                value = values[row, part, n]
-                sums[row, n] += value.real * value.real + value.imag * value.imag
-    return sums
+    return summed_power(fft(products))
 
 
 @kernel("void(c8[:, ::1], f8[::1])")

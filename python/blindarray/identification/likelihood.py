@@ -139,6 +139,22 @@ def _exp(x):  # type: ignore[no-untyped-def]
     return y
 
 
+@inlined
+def _add_moments(sums, n, weight, a, b):  # type: ignore[no-untyped-def]
+    """Of h = a + jb."""
+    sums[0, n] += weight
+    sums[1, n] += weight * a
+    sums[2, n] += weight * b
+    sums[3, n] += weight * (a * a + b * b)
+
+
+@inlined
+def _summed_square(sums, n, a, b, v):  # type: ignore[no-untyped-def]
+    """The weighted sum of |a + jb + v h|², from the `sums` of `_add_moments`."""
+    cross = sums[1, n] * (a * v.real + b * v.imag) + sums[2, n] * (b * v.real - a * v.imag)
+    return sums[0, n] * (a * a + b * b) + cross + cross + sums[3, n] * (v.real * v.real + v.imag * v.imag)
+
+
 @kernel("f8(c8[:, ::1], c8[:, ::1], c8[::1], c8[::1], f4[:, ::1], f4[:, ::1], f4[:, ::1])")
 def _score_samples(
     seen: np.ndarray,
@@ -159,9 +175,9 @@ def _score_samples(
     real, imag = np.empty((sources, _CHUNK), np.float32), np.empty((sources, _CHUNK), np.float32)
     sizes = np.empty((len(hidden) * sources, _CHUNK), np.float32)
     posterior = np.empty((len(hidden), _CHUNK), np.float32)
-    peak, norm, slope = np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32)
-    # E of the slope ψ / s times 1, Re h, Im h and |h|², then of |s|² and |s|
-    sums = np.empty((6, _CHUNK), np.float32)
+    peak, norm = np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32)
+    # Σ_h of the posterior times 1, Re h, Im h and |h|²; and the same over |s|
+    plain, sums = np.empty((4, _CHUNK), np.float32), np.empty((4, _CHUNK), np.float32)
     # A⁺ᴴ E[ψ] and A⁺ᴴ E[ψ h*], as real and imaginary parts; the last row is before the product
     along = np.empty((4 * components + 4, _CHUNK), np.float32)
     for start in range(0, samples, _CHUNK):
@@ -171,7 +187,7 @@ def _score_samples(
                 real[p, n], imag[p, n] = seen[p, first + n].real, seen[p, first + n].imag
         peak.fill(-np.inf)
         posterior.fill(0)
-        norm.fill(0)
+        plain.fill(0)
         along.fill(0)
         for h in range(len(hidden)):
             for p in range(sources):
@@ -183,33 +199,35 @@ def _score_samples(
             for n in range(count):
                 peak[n] = max(peak[n], posterior[h, n])
         for h in range(len(hidden)):
+            a, b = hidden[h].real, hidden[h].imag
             for n in range(count):
-                posterior[h, n] = weight = _exp(posterior[h, n] - peak[n])
-                norm[n] += weight
+                posterior[h, n] = _exp(posterior[h, n] - peak[n])
+            for n in range(count):
+                _add_moments(plain, n, posterior[h, n], a, b)
+        product = 1.0
         for n in range(count):
-            total += np.float64(math.log(norm[n])) + peak[n]
+            total, product = total + peak[n], product * plain[0, n]
+            if product > 1e200:
+                total, product = total + math.log(product), 1.0
+        total += math.log(product)
         for n in range(count):
-            norm[n] = one / norm[n]
+            norm[n] = one / plain[0, n]
         for p in range(sources):
             sums.fill(0)
             square, ring, v = laws[p, 0], laws[p, 1] * np.float32(0.5), unseen[p]
             for h in range(len(hidden)):
                 row, a, b = h * sources + p, hidden[h].real, hidden[h].imag
                 for n in range(count):
-                    weight, size = posterior[h, n] * norm[n], sizes[row, n]
-                    slope[n] = weight * (square + ring / size)
-                    sums[4, n] += weight * (size * size - np.float32(_SOFTENING))
-                    sums[5, n] += weight * size
+                    _add_moments(sums, n, posterior[h, n] / sizes[row, n], a, b)
+            row, mean_square, mean_size = 2 * half + 2 * p, means[p, 0], means[p, 1]
+            for n in range(count):
+                scores[row, first + n] = norm[n] * _summed_square(plain, n, real[p, n], imag[p, n], v) - mean_square
+            for n in range(count):  # |s| is its softened square over itself
+                size = _summed_square(sums, n, real[p, n], imag[p, n], v) + np.float32(_SOFTENING) * sums[0, n]
+                scores[row + 1, first + n] = norm[n] * size - mean_size
+            for j in range(4):  # now they are E of the slope ψ / s times those four
                 for n in range(count):
-                    weight = slope[n]
-                    sums[0, n] += weight
-                    sums[1, n] += weight * a
-                    sums[2, n] += weight * b
-                    sums[3, n] += weight * (a * a + b * b)
-            for j in range(2):
-                row, mean = 2 * half + 2 * p + j, means[p, j]
-                for n in range(count):
-                    scores[row, first + n] = sums[4 + j, n] - mean
+                    sums[j, n] = norm[n] * (square * plain[j, n] + ring * sums[j, n])
             for n in range(count):
                 a, b, m0, mr, mi, m2 = real[p, n], imag[p, n], sums[0, n], sums[1, n], sums[2, n], sums[3, n]
                 along[last, n] = m0 * a + mr * v.real - mi * v.imag

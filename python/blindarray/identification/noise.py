@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..dsp.compiled import kernel
+from ..dsp.matrices import log_determinants
 from ..dsp.moments import hermitian, power
 from .levels import chi_square_limit
 from .spectra import Spectra
@@ -19,6 +21,7 @@ _CLEAR_OF_FLOOR = 16  # times the noise, for a white signal to be a source and n
 _COHERENCE = 0.03  # between real channels' noise, beyond that colour
 _FEWEST_SAMPLES = 40  # in which a correlation would show
 _UNEVENNESS = 0.04  # of two levels in the ratio 1.8
+_EDGE = np.arange(1, 4)  # bands beyond the end of a run
 _WINDOWS = (1, 4, 16)  # bands
 
 
@@ -94,7 +97,7 @@ def floor_rise(eigenvalues: np.ndarray, samples: np.ndarray, pass_band: bool) ->
     """
     in_floor = eigenvalues <= eigenvalues[:, :1] * _chance_ratio(eigenvalues.shape[1], samples)[:, None]
     rise = (eigenvalues * in_floor).sum(axis=1) / in_floor.sum(axis=1)
-    rise = np.median(rise[(np.arange(len(rise))[:, None] + np.arange(-3, 4)).clip(0, len(rise) - 1)], axis=1)
+    rise = np.sort(rise.take(np.arange(len(rise))[:, None] + np.arange(-3, 4), mode="clip"))[:, 3]  # a running median
     return rise.clip(1, np.inf if pass_band else _LEVEL_RANGE)
 
 
@@ -118,9 +121,9 @@ def _chance_ratio(channels: int, samples: np.ndarray | float) -> np.ndarray:
 
 def _quietest(spectra: Spectra) -> np.ndarray:
     """Which bands have about the least volume, det R. It is smoothed, so that chance does not choose them."""
-    volume = np.linalg.slogdet(spectra.covariances)[1] / spectra.covariances.shape[1]
+    volume = log_determinants(spectra.covariances) / spectra.covariances.shape[1]
     reach = max(1, round(len(volume) * _QUIET_SHARE / 2))
-    volume = _circular_sums(volume, reach) / reach
+    volume = _circular_sums(volume[:, None], reach)[:, 0] / reach
     chance = 3 / np.sqrt(reach * spectra.samples[0] * spectra.covariances.shape[1])
     return volume <= np.sort(volume)[int(len(volume) * _QUIET_SHARE)] + chance
 
@@ -143,15 +146,10 @@ def _is_correlated(coherence: np.ndarray, channels: int, samples: np.ndarray, le
 def _occupied(spectra: Spectra) -> np.ndarray:
     """Which bands have correlated channels, alone or, for weak signals, with the bands around them."""
     channels = spectra.covariances.shape[1]
-    scales = np.sqrt(np.einsum("kii->ki", spectra.covariances).real)
-    i, j = np.triu_indices(channels, 1)
-    coherence = spectra.covariances[:, i, j] / (scales[:, i] * scales[:, j])
-    occupied = np.zeros(len(spectra), bool)
+    coherence, occupied = _coherences(spectra.covariances), np.zeros(len(spectra), bool)
     for width in (width for width in _WINDOWS if width <= len(spectra)):
-        weights = spectra.samples * ~occupied
-        samples = _circular_sums(weights, width) + 1e-9
-        pooled = _circular_sums(coherence * weights[:, None], width) / samples[:, None]
-        occupied |= _is_correlated(power(pooled).sum(axis=1), channels, samples)
+        pooled, samples = _pooled(coherence, spectra.samples * ~occupied, width)
+        occupied |= _is_correlated(pooled, channels, samples)
     return occupied | _loud_signals(spectra, coherence, occupied)
 
 
@@ -167,23 +165,61 @@ def _loud_signals(spectra: Spectra, coherence: np.ndarray, occupied: np.ndarray)
     if not len(loud):
         return signals
     hump = np.cumsum(levels <= _LEVEL_RANGE)
-    on_quiet_floor = occupied.copy()
-    on_quiet_floor[occupied] = np.linalg.eigvalsh(spectra.covariances[occupied])[:, 0] < _LEVEL_RANGE
     for run in np.split(loud, np.flatnonzero(np.diff(loud) > 1) + 1):
         samples, level = spectra.samples[run].sum(), levels[run].mean()
         if level > _CLEAR_OF_FLOOR:
-            has_edges = (on_quiet_floor & (hump == hump[run[0]]) & (levels > level / _CLEAR_OF_FLOOR)).any()
+            edges = spectra.covariances[occupied & (hump == hump[run[0]]) & (levels > level / _CLEAR_OF_FLOOR)]
+            has_edges = (np.linalg.eigvalsh(edges)[:, 0] < _LEVEL_RANGE).any()
         else:
-            has_edges = occupied[np.r_[run[0] - 3 : run[0], run[-1] + 1 : run[-1] + 4] % len(occupied)].all()
+            has_edges = occupied[np.append(run[0] - _EDGE, run[-1] + _EDGE) % len(occupied)].all()
         is_correlated = _is_correlated(power(coherence[run].mean(axis=0)).sum(), channels, samples, 0.01)
         signals[run] = is_correlated or has_edges or samples < _FEWEST_SAMPLES
     return signals
 
 
+@kernel("f8[:, ::1](f8[:, ::1], i8)")
 def _circular_sums(values: np.ndarray, width: int) -> np.ndarray:
     """Over `width` neighbours along the first axis."""
-    sums = np.cumsum(values[np.arange(-(width // 2) - 1, len(values) + (width - 1) // 2) % len(values)], axis=0)
-    return sums[width:] - sums[:-width]
+    count, size = values.shape
+    sums = np.zeros((count, size))
+    for k in range(count):
+        for near in range(k - width // 2, k + (width + 1) // 2):
+            row = near - count if near >= count else near  # a negative one counts from the end
+            for n in range(size):
+                sums[k, n] += values[row, n]
+    return sums
+
+
+@kernel("f8[:, ::1](c16[:, :, ::1])")
+def _coherences(covariances: np.ndarray) -> np.ndarray:
+    """The real and imaginary parts of r_ij for i < j: (bands, 2 * pairs)."""
+    bands, channels, _ = covariances.shape
+    parts = np.empty((bands, channels * (channels - 1)))
+    for k in range(bands):
+        n = 0
+        for j in range(channels):
+            for i in range(j):
+                scale = 1 / np.sqrt(covariances[k, i, i].real * covariances[k, j, j].real)
+                parts[k, n], parts[k, n + 1] = covariances[k, i, j].real * scale, covariances[k, i, j].imag * scale
+                n += 2
+    return parts
+
+
+@kernel("UniTuple(f8[::1], 2)(f8[:, ::1], f8[::1], i8)")
+def _pooled(coherence: np.ndarray, samples: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Σ |r_ij|² of the mean `coherence` of `width` bands around each, and their `samples`."""
+    bands, size = coherence.shape
+    weighted, squares, totals = np.empty((bands, size + 1)), np.zeros(bands), np.empty(bands)
+    for k in range(bands):
+        for n in range(size):
+            weighted[k, n] = coherence[k, n] * samples[k]
+        weighted[k, size] = samples[k]
+    sums = _circular_sums(weighted, width)
+    for k in range(bands):
+        totals[k] = sums[k, size] + 1e-9
+        for n in range(size):
+            squares[k] += (sums[k, n] / totals[k]) ** 2
+    return squares, totals
 
 
 def _interpolated(levels: np.ndarray, samples: np.ndarray, occupied: np.ndarray) -> np.ndarray:
@@ -199,9 +235,10 @@ def _interpolated(levels: np.ndarray, samples: np.ndarray, occupied: np.ndarray)
     steps = np.arange(min(_WINDOWS[-1], len(free)))
     sides = free[np.stack([gaps[:, None] + steps, gaps[:, None] - 1 - steps], axis=1) % len(free)]
     means = np.cumsum(levels[sides], axis=2) / (steps[:, None] + 1)  # (runs, side, bands averaged, channels)
-    assured = np.log(means).mean(axis=3) - 3 / np.sqrt(np.cumsum(samples[sides], axis=2))
+    logs = np.log(means).mean(axis=3)
+    assured = logs - 3 / np.sqrt(np.cumsum(samples[sides], axis=2))
     # The longest mean that is as loud as any is assured to be.
-    is_loud = np.log(means).mean(axis=3) >= assured.max(axis=(1, 2), keepdims=True) - np.log(_LEVEL_RANGE) / 2
+    is_loud = logs >= assured.max(axis=(1, 2), keepdims=True) - np.log(_LEVEL_RANGE) / 2
     best = (is_loud * (steps + 1)).reshape(len(gaps), 2 * len(steps)).argmax(axis=1)
     chosen = means.reshape(len(gaps), 2 * len(steps), levels.shape[1])[np.arange(len(gaps)), best]
     # All the bands at that level know it better, where they agree with it.

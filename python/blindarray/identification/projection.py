@@ -1,4 +1,4 @@
-"""The kernels of the solver, in the symbols of its derivation (solver.py). Each fills its last arguments."""
+"""The kernels of the solver, in the symbols of its derivation (solver.py)."""
 
 import math
 
@@ -24,12 +24,12 @@ def _overlap(a, k, p, b, q):  # type: ignore[no-untyped-def]
     return total
 
 
-@kernel(f"void({_COMPLEX}, {_VECTORS}, i8, c16[:, ::1], {_VECTORS}, {_REAL})")
-def project(
-    maps: np.ndarray, matrices: np.ndarray, degree: int, columns: np.ndarray, vectors: np.ndarray, numbers: np.ndarray
-) -> None:
+@kernel(f"Tuple(({_VECTORS}, {_REAL}))({_COMPLEX}, {_VECTORS}, i8, c16[:, ::1])")
+def project(maps: np.ndarray, matrices: np.ndarray, degree: int, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`vectors` (slices, columns, 3, components) and `numbers` (slices, columns, 3), for `matrices` D and N."""
     components, size = len(columns), matrices.shape[2]
+    vectors = np.empty((len(maps), columns.shape[1], 3, components), np.complex128)
+    numbers = np.empty((len(maps), columns.shape[1], 3))
     lifted, applied = np.empty(size, np.complex128), np.empty(size, np.complex128)
     for k in range(len(maps)):
         for p in range(columns.shape[1]):
@@ -68,9 +68,10 @@ def project(
                             vectors[k, p, which, i] += entry * vectors[k, p, SEEN, j].conjugate()
                             vectors[k, p, which, j] += entry * vectors[k, p, SEEN, i].conjugate()
                             n += 1
+    return vectors, numbers
 
 
-@kernel(f"f8({_VECTORS}, {_REAL}, {_REAL}, b1[::1], i8, f8[:, ::1], {_REAL}, f8[:, ::1], f8[::1])")
+@kernel(f"Tuple(({_REAL}, f8[:, ::1], f8[::1], f8))({_VECTORS}, {_REAL}, {_REAL}, b1[::1], i8, f8[:, ::1])")
 def solve_coefficients(
     vectors: np.ndarray,
     numbers: np.ndarray,
@@ -78,15 +79,14 @@ def solve_coefficients(
     exclusive: np.ndarray,
     degree: int,
     prior: np.ndarray,
-    roots: np.ndarray,
-    coefficients: np.ndarray,
-    costs: np.ndarray,
-) -> float:
-    """Solve G c = t in each slice, and return the total cost. `products` (slices, 2, 2) are those of D and N.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Solve G c = t in each slice. `products` (slices, 2, 2) are those of D and N.
 
-    `roots`, which start as zeros like the `coefficients`, become the inverse Cholesky factors R, with G⁻¹ = Rᵀ R.
+    Returns the inverse Cholesky factors R, with G⁻¹ = Rᵀ R; the coefficients; each slice's cost; and their sum.
     """
-    sources, cost = vectors.shape[1], 0.0
+    count, sources, cost = len(vectors), vectors.shape[1], 0.0
+    roots = np.zeros((count, sources + 1, sources + 1))
+    coefficients, costs = np.zeros((count, sources + 1)), np.empty(count)
     row, target = np.empty(sources + 1), np.empty(sources + 1)
     for k in range(len(vectors)):
         best = 0.0
@@ -121,7 +121,7 @@ def solve_coefficients(
                 coefficients[k, q] += explained * roots[k, p, q]
             costs[k] -= explained * explained
         cost += costs[k]
-    return cost
+    return roots, coefficients, costs, cost
 
 
 @kernel(f"void({_VECTORS}, {_REAL}, f8[:, ::1], {_VECTORS}, {_REAL}, b1[::1], f8[::1], f8[::1], i8, f8[::1])")
@@ -160,21 +160,22 @@ def add_gains(
             gains[new] += target * target / max(own, 1e-12)
 
 
-@kernel(f"void({_COMPLEX}, {_COMPLEX}, {_VECTORS}, {_REAL}, f8[:, ::1], i8, {_REAL}, f8[:, ::1], f8[::1])")
+@kernel(f"f8[:, ::1]({_COMPLEX}, {_COMPLEX}, {_VECTORS}, {_REAL}, f8[:, ::1], {_REAL}, i8, f8[:, ::1], f8[::1])")
 def add_normal_equations(
     maps: np.ndarray,
     metrics: np.ndarray,
     vectors: np.ndarray,
     numbers: np.ndarray,
     coefficients: np.ndarray,
+    roots: np.ndarray,
     degree: int,
-    coupling: np.ndarray,
     hessian: np.ndarray,
     descent: np.ndarray,
-) -> None:
-    """Set `coupling` (slices, sources + 1, parameters) to B; add the terms that hold c still, and that of D."""
+) -> np.ndarray:
+    """Add the `descent`, and the terms of the `hessian` that hold c still. Returns the rows of R Bᵀ of all slices."""
     count, sources, _, components = vectors.shape
     n = sources * components
+    coupling, absorbed = np.empty((sources + 1, 2 * n)), np.zeros((count * (sources + 1), 2 * n))
     pulled = np.empty((sources, 3, components), np.complex128)  # Mᴴ times each vector; w_p is that of u_p
     turned = np.empty((sources, sources, components), np.complex128)  # ‖M a_p‖ T_pᴴ u_q = w_q - g_pq w_p
     across = np.empty((components, components), np.complex128)  # ‖M a_p‖² T_pᴴ T_p = Mᴴ M - w_p w_pᴴ
@@ -196,11 +197,11 @@ def add_normal_equations(
                 for i in range(components):
                     turned[p, q, i] = pulled[q, SEEN, i] - g * pulled[p, SEEN, i]
                     entry = weight * turned[p, q, i]
-                    coupling[k, q, p * components + i], coupling[k, q, n + p * components + i] = entry.real, entry.imag
+                    coupling[q, p * components + i], coupling[q, n + p * components + i] = entry.real, entry.imag
             for i in range(components):
                 row = p * components + i
                 entry = move * (pulled[p, NUISANCE, i] - numbers[k, p, NUISANCE] * pulled[p, SEEN, i])
-                coupling[k, sources, row], coupling[k, sources, n + row] = entry.real, entry.imag
+                coupling[sources, row], coupling[sources, n + row] = entry.real, entry.imag
                 entry = move * (pulled[p, DATA, i] - numbers[k, p, DATA] * pulled[p, SEEN, i])
                 descent[row] += entry.real
                 descent[n + row] += entry.imag
@@ -219,6 +220,14 @@ def add_normal_equations(
                         at = np.uint64(p * components + i)
                         direct[column, at] += of_turns * across[i, j] + turned[p, q, i] * right
                         mirrored[column, at] += turned[p, q, i] * mirror
+        for p in range(sources + 1):
+            coefficient, rows = coefficients[k, p], absorbed[k * (sources + 1) :]
+            for i in range(np.uint64(2 * n)):
+                descent[i] -= coefficient * coupling[p, i]
+            for q in range(p, sources + 1):
+                root = roots[k, q, p]
+                for i in range(np.uint64(2 * n)):
+                    rows[q, i] += root * coupling[p, i]
     for i in range(n):
         for j in range(n):  # each was summed once, and is stored transposed
             a = direct[j, i] if j <= i else direct[i, j].conjugate()
@@ -227,3 +236,4 @@ def add_normal_equations(
             hessian[i, n + j] += b.imag - a.imag
             hessian[n + i, j] += a.imag + b.imag
             hessian[n + i, n + j] += a.real - b.real
+    return absorbed

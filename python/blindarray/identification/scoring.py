@@ -78,7 +78,8 @@ def fitted_columns(now: Beam, most_terms: int, damping: float = _DAMPING) -> Ite
         factor, failed = zpotrf(normal.T, lower=1, overwrite_a=1, clean=0)
         if not failed:
             coefficients = _best_coefficients(factor.T, target, channels, model.term_cost)
-            yield Source(*_evaluated(basis, slopes, coefficients), source.powers, len(coefficients), source.held)
+            columns, drifts = _evaluated(basis, slopes, coefficients)
+            yield Source(columns, drifts, source.powers, len(coefficients), source.held)
 
 
 def legendre_basis(spectra: Spectra, source: Source, terms: int) -> tuple[np.ndarray, np.ndarray]:

@@ -33,7 +33,7 @@ class Slices:
     @cached_property
     def matrices(self) -> np.ndarray:
         """The data and the nuisance, (slices, 2, size, size)."""
-        return np.ascontiguousarray(np.stack([self.data, self.nuisance], axis=1), complex)
+        return np.ascontiguousarray(np.array([self.data, self.nuisance]).swapaxes(0, 1), complex)
 
     @cached_property
     def products(self) -> np.ndarray:

@@ -47,22 +47,12 @@ class FamilyFit:
     """The best coefficients of one family for given `columns`, (components, sources)."""
 
     def __init__(self, slices: Slices, columns: np.ndarray) -> None:
-        count, sources = len(slices), columns.shape[1]
-        self.slices, self.prior = slices, slices.prior_for(sources)
-        self.coefficients, self.costs = np.zeros((count, sources + 1)), np.empty(count)
+        self.slices, self.prior = slices, slices.prior_for(columns.shape[1])
         self._vectors, self._numbers = _projected(slices, columns)
-        self._roots = np.zeros((count, sources + 1, sources + 1))
-        self.cost: float = solve_coefficients(
-            self._vectors,
-            self._numbers,
-            slices.products,
-            slices.exclusive,
-            slices.degree,
-            self.prior,
-            self._roots,
-            self.coefficients,
-            self.costs,
+        self._roots, self.coefficients, self.costs, cost = solve_coefficients(
+            self._vectors, self._numbers, slices.products, slices.exclusive, slices.degree, self.prior
         )
+        self.cost: float = cost
 
     @cached_property
     def variances(self) -> np.ndarray:
@@ -94,13 +84,8 @@ class FamilyFit:
 
     def add_normal_equations(self, hessian: np.ndarray, descent: np.ndarray) -> None:
         """Add this family's share of `Fit.normal_equations`."""
-        slices, c, rows = self.slices, self.coefficients, (self.coefficients.size, len(descent))
-        coupling = np.empty((*c.shape, len(descent)))
-        add_normal_equations(
-            slices.maps, slices.metrics, self._vectors, self._numbers, c, slices.degree, coupling, hessian, descent
-        )
-        descent -= c.ravel() @ coupling.reshape(rows)
-        absorbed = (self._roots @ coupling).reshape(rows)
+        slices, point = self.slices, (self._vectors, self._numbers, self.coefficients, self._roots)
+        absorbed = add_normal_equations(slices.maps, slices.metrics, *point, slices.degree, hessian, descent)
         hessian -= absorbed.T @ absorbed
 
 
@@ -182,7 +167,4 @@ def refine(fit: Fit, effort: Effort = Effort.FULL) -> Fit:
 
 
 def _projected(slices: Slices, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shape = (len(slices), columns.shape[1], 3)
-    vectors, numbers = np.empty((*shape, len(columns)), complex), np.empty(shape)
-    project(slices.maps, slices.matrices, slices.degree, np.ascontiguousarray(columns, complex), vectors, numbers)
-    return vectors, numbers
+    return project(slices.maps, slices.matrices, slices.degree, np.ascontiguousarray(columns, complex))

@@ -50,9 +50,11 @@ class Spectra:
         centres = self.centres[on]
         return centres[1:] - centres[:-1] > self.gap
 
-    def mapped(self, matrices: np.ndarray) -> "Spectra":
-        """The spectra of `matrices @ x`, with one matrix for all bands or one for each."""
-        return replace(self, covariances=matrices @ self.covariances @ hermitian(matrices))
+    def mapped(self, matrix: np.ndarray) -> "Spectra":
+        """The spectra of `matrix @ x`, which is square."""
+        shape, adjoint = self.covariances.shape, hermitian(matrix)
+        half = (self.covariances.reshape(-1, len(matrix)) @ adjoint).reshape(shape)  # one product for all bands
+        return replace(self, covariances=(hermitian(half).reshape(-1, len(matrix)) @ adjoint).reshape(shape))
 
 
 def band_count(channels: int, num_samples: int) -> int:

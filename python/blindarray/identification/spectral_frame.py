@@ -1,6 +1,7 @@
 """A frame's occupied bands, in coordinates where its noise is white and of unit power."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class SpectralFrame:
     floor_size: int  # how many of those dimensions have one level
     allowances: Allowances
 
-    @property
+    @cached_property
     def to_antennas(self) -> np.ndarray:
         """From the coordinates of the model, (channels, components)."""
         return self.frame.to_antennas @ np.linalg.inv(self.to_white)

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dsp.moments import hermitian, power
-from .bands import Bands, group_alike, inverse_root
+from ..dsp.energy import summed_power
+from ..dsp.moments import hermitian
+from .bands import Bands, group_alike, group_means, inverse_root
 from .slices import Slices, plain_slices
 
 _MOST_STRETCHES = 16
@@ -20,19 +21,19 @@ def stretch_slices(y: np.ndarray, bands: Bands) -> Slices:
     """Of whitened `y`, (components, samples); none if its covariance holds still."""
     components, samples = y.shape
     # Mardia's multivariate kurtosis, over that of Gaussian samples.
-    kurtosis = max(np.mean(power(y).sum(axis=0) ** 2) / (components * (components + 1)), 1)
+    sizes = summed_power(y)
+    kurtosis = max(float(sizes @ sizes) / samples / (components * (components + 1)), 1)
     independent = samples / bands.oversampling / kurtosis
     count = min(_MOST_STRETCHES, 2 ** max(0, int(np.log2(independent / (_SAMPLES_PER_COMPONENT * components)))))
     pieces = y[:, : samples // count * count].reshape(components, count, -1).swapaxes(0, 1)
     covariances = (pieces @ hermitian(pieces)).astype(complex) / pieces.shape[2] + 1e-5 * np.eye(components)
     groups = group_alike(covariances, np.full(count, independent / count))
-    sizes = groups.sum(axis=1)
-    covariances = np.tensordot(groups / sizes[:, None], covariances, 1)
-    if len(sizes) == 1:
+    if len(groups) == 1:
         return plain_slices(covariances[:0], np.eye(components))
+    covariances = group_means(groups, covariances)
     mapping = inverse_root(bands.squared_spectrum, 4)
     # A loud stretch has more sampling noise than the mean one.
     loudness = np.maximum(np.linalg.eigvalsh(covariances)[:, -1], 1)
-    weights = (np.sqrt(sizes / count * samples / kurtosis) / loudness)[:, None, None]
+    weights = (np.sqrt(groups.sum(axis=1) / count * samples / kurtosis) / loudness)[:, None, None]
     changes = plain_slices(mapping @ (covariances - np.eye(components)) @ mapping * weights, mapping)
     return replace(changes, nuisance=mapping @ bands.noise @ mapping * weights)

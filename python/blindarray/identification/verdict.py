@@ -63,9 +63,9 @@ def checked(found: Sources) -> Sources:
     model, fault = found.model, found.count_fault
     order = np.argsort([-source.powers @ (found.spectral.units * model.spectra.widths) for source in model.sources])
     model = model.with_sources([model.sources[index] for index in order])
-    links = dependence(found.spectral, model)
-    is_explained = found.is_adequate or explains_the_bands(model)
-    if links.copies or not is_explained or (links.shared and not found.is_adequate):
+    is_adequate = found.is_adequate
+    links = dependence(found.spectral, model, only_copies=is_adequate)
+    if links.copies or (not is_adequate and (links.shared or not explains_the_bands(model))):
         fault |= Doubt.UNEXPLAINED
     if parallel_pairs(model.with_sources([s for s in model.sources if s.terms > 1 and not s.non_gaussianity])):
         fault |= Doubt.PARALLEL

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..dsp.compiled import kernel
+from ..dsp.energy import energies
 from ..dsp.fft import aligned, transform_into
 from ..dsp.moments import power
 
@@ -34,18 +35,6 @@ def _place(rows: np.ndarray, places: np.ndarray, gains: np.ndarray, out: np.ndar
         values, target, gain = rows[row], out[row], gains[row]
         for n in range(len(places)):
             target[np.uint64(places[n])] = complex(gain * values[n].real, gain * values[n].imag)
-
-
-@kernel("f8[::1](c8[:, ::1])")
-def energies(rows: np.ndarray) -> np.ndarray:
-    """Σ |value|² of each of `rows`."""
-    totals = np.empty(len(rows))
-    for row in range(len(rows)):
-        values, total = rows[row], 0.0
-        for n in range(len(values)):
-            total += values[n].real * values[n].real + values[n].imag * values[n].imag
-        totals[row] = total
-    return totals
 
 
 def power_of_two(least: int) -> int:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..detection.analysis import FrameAnalysis, analyse_frame
 from ..dsp.checks import MAX_SOURCES
-from ..dsp.moments import hermitian, power, principal_axes
+from ..dsp.energy import summed_power
+from ..dsp.moments import hermitian, principal_axes
 from .slices import unit_columns
 
 _USUAL_COMPONENTS = 8  # more are kept only where the sources need them
@@ -34,7 +35,7 @@ class Whitened:
         """The first `count` components."""
         return Whitened(self.y[:count], self.values[:count], self.vectors[:, :count], self.floor_power(count))
 
-    @property
+    @cached_property
     def to_antennas(self) -> np.ndarray:
         """(channels, components)."""
         return self.vectors * np.sqrt(self.values)
@@ -64,7 +65,7 @@ def without_impulses(analysis: FrameAnalysis) -> FrameAnalysis:
         values, vectors = principal_axes(analysis.covariance)
         rank, centred = analysis.rank, analysis.samples - analysis.mean[:, None].astype(np.complex64)
         whitener = hermitian(vectors[:, :rank] / np.sqrt(values[:rank])).astype(np.complex64)
-        sizes, limit = power(whitener @ centred).sum(axis=0), 2 * rank + 24
+        sizes, limit = summed_power(whitener @ centred), 2 * rank + 24
         if not sizes.max() > 1.5 * limit:
             break
         shortened = analyse_frame(analysis.samples - centred * (1 - np.sqrt(limit / np.maximum(sizes, limit))))

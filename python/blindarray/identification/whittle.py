@@ -25,9 +25,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ..dsp.compiled import kernel
+from ..dsp.compiled import inlined, kernel
 from ..dsp.matrices import hermitian_matrices
-from ..dsp.moments import power
 from .planes import add_rank_one, applied, beams, inner_products
 from .spectra import Spectra
 
@@ -131,19 +130,12 @@ class Model:
 
     def cost_of(self, source: Source) -> float:
         """The nats that it takes to describe `source`."""
-        on = source.on
-        runs = np.count_nonzero(on[1:] > on[:-1]) + np.count_nonzero(on[:1])
-        pieces = max(self._jumps(source, on), self._jumps(source, source.core)) if source.terms > 1 else 0
-        columns = self.term_cost * (source.terms + PIECE_TERMS * pieces) + self.coefficient_cost
-        return columns + _BAND_COST * np.count_nonzero(on) + _EDGE_COST * runs
-
-    def _jumps(self, source: Source, bands: np.ndarray) -> int:
-        """Over how many gaps in its `bands` a column comes back as another, which a second source would explain too."""
-        gaps = np.flatnonzero(self.spectra.gaps(bands))
-        if not len(gaps):
-            return 0
-        columns = source.columns[bands]
-        return np.count_nonzero(power((columns[gaps].conj() * columns[gaps + 1]).sum(axis=1)) < UNCHANGED)
+        spectra, jumps = self.spectra, 0
+        bands, runs = _bands_and_runs(source.powers)
+        if source.terms > 1:
+            jumps = max(_jumps(source.columns, on, spectra.centres, spectra.gap) for on in (source.on, source.core))
+        columns = self.term_cost * (source.terms + PIECE_TERMS * jumps) + self.coefficient_cost
+        return columns + _BAND_COST * bands + _EDGE_COST * runs
 
     @property
     def term_cost(self) -> float:
@@ -203,16 +195,43 @@ def beam(others: Model, source: Source) -> Beam:
     return Beam(others, turned_on, ratio, gain, weights, excess, saving)
 
 
+@kernel("UniTuple(i8, 2)(f8[::1])")
+def _bands_and_runs(powers: np.ndarray) -> tuple[int, int]:
+    """In how many bands a source is on, and in how many runs of them."""
+    bands = runs = 0
+    for k in range(len(powers)):
+        bands += powers[k] > 0
+        runs += powers[k] > 0 and not (k > 0 and powers[k - 1] > 0)
+    return bands, runs
+
+
+@inlined
+def _squared_cosine(first, k, second, m):  # type: ignore[no-untyped-def]
+    cosine = 0j
+    for i in range(first.shape[1]):
+        cosine += first[k, i].conjugate() * second[m, i]
+    return cosine.real**2 + cosine.imag**2
+
+
+@kernel("i8(c16[:, ::1], b1[::1], f8[::1], f8)")
+def _jumps(columns: np.ndarray, on: np.ndarray, centres: np.ndarray, gap: float) -> int:
+    """Over how many gaps in its bands a column comes back as another, which a second source would explain too."""
+    count, last = 0, -1
+    for k in range(len(on)):
+        if on[k]:
+            if last >= 0 and centres[k] - centres[last] > gap:
+                count += _squared_cosine(columns, last, columns, k) < UNCHANGED
+            last = k
+    return count
+
+
 @kernel("f8(c16[:, ::1], c16[:, ::1], f8[::1], f8[::1])")
 def _closeness(first: np.ndarray, second: np.ndarray, first_powers: np.ndarray, second_powers: np.ndarray) -> float:
     """-Σ log sin² of the angle between two sources' unit columns, over the bands where both are on."""
     total, product = 0.0, 1.0
     for k in range(len(first)):
         if first_powers[k] > 0 and second_powers[k] > 0:
-            cosine = 0j
-            for i in range(first.shape[1]):
-                cosine += first[k, i].conjugate() * second[k, i]
-            product *= max(1 - cosine.real**2 - cosine.imag**2, 1e-4)
+            product *= max(1 - _squared_cosine(first, k, second, k), 1e-4)
             if product < 1e-200:
                 total, product = total - np.log(product), 1.0
     return total - np.log(product)
