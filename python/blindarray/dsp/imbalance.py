@@ -21,6 +21,7 @@ _CHUNK = 1024  # samples that are filtered at once
 MAX_IMAGE = 0.1  # -20 dB; a larger term is a source
 _PLAIN_STEPS = 3
 _STEPS = 7
+_MATRICES = "c16[:, :, ::1]"
 _STRONG = 0.7  # a circularity that sampling noise does not reach
 
 
@@ -50,9 +51,10 @@ def real_filters(filters: np.ndarray, image: np.ndarray, mean: np.ndarray) -> tu
 
     Since w (x - e conj(x)) = w (1 - e) I + j w (1 + e) Q, the correction costs nothing more than the filter.
     """
-    weights = np.stack([filters * (1 - image[..., None, :]), 1j * filters * (1 + image[..., None, :])], axis=-1)
+    weights = np.empty((*filters.shape, 2), np.complex64)
+    weights[..., 0], weights[..., 1] = filters * (1 - image[..., None, :]), 1j * filters * (1 + image[..., None, :])
     offsets = (filters @ (mean - image * mean.conj())[..., None])[..., 0]
-    return np.ascontiguousarray(weights, np.complex64), np.ascontiguousarray(offsets, np.complex64)
+    return weights, np.ascontiguousarray(offsets, np.complex64)
 
 
 @inlined
@@ -167,10 +169,20 @@ def _equations_beside_sources(
     return rest[0] - 0.9 * own[0], rest[1] - 0.9 * own[1]
 
 
+@kernel(f"UniTuple({_MATRICES}, 2)({_MATRICES}, {_MATRICES}, c16[:, ::1], {_MATRICES})")
 def corrected_moments(
     r: np.ndarray, c: np.ndarray, image: np.ndarray, mirrored_r: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """R = E[X(f) X(f)ᴴ] and C = E[X(f) X(-f)ᵀ] of `x - e conj(x)`, from those of x and from R at -f."""
-    left, right = image[..., :, None], image[..., None, :]
-    r_less, c_less = r - left * hermitian(c), c - left * mirrored_r.conj()
-    return r_less - c_less * right.conj(), c_less - r_less * right
+    """R = E[X(f) X(f)ᴴ] and C = E[X(f) X(-f)ᵀ] of `x - e conj(x)`, from those of x and from R at -f.
+
+    `image` has a row for each matrix, or one for all.
+    """
+    new_r, new_c = np.empty(r.shape, np.complex128), np.empty(r.shape, np.complex128)
+    for k in range(len(r)):
+        e = image[k % len(image)]
+        for i in range(len(e)):
+            for j in range(len(e)):
+                r_less = r[k, i, j] - e[i] * c[k, j, i].conjugate()
+                c_less = c[k, i, j] - e[i] * mirrored_r[k, i, j].conjugate()
+                new_r[k, i, j], new_c[k, i, j] = r_less - c_less * e[j].conjugate(), c_less - r_less * e[j]
+    return new_r, new_c

@@ -94,16 +94,19 @@ def alternate(tensor: np.ndarray, a: np.ndarray, b: np.ndarray, tolerance: float
     size, rank = a.shape
     pair = np.ascontiguousarray(np.concatenate([a, b]), complex)
     c, lower = np.empty((len(tensor), rank), complex), np.empty((rank, rank), complex)
-    unfoldings = (np.ascontiguousarray(tensor.transpose(order), complex) for order in ((1, 2, 0), (2, 1, 0), (0, 1, 2)))
+    parts = np.array([tensor.real, tensor.imag], float)
+    orders = ((2, 0, 3, 1), (3, 0, 2, 1), (1, 0, 2, 3))
+    unfoldings = (parts.transpose(o).copy().reshape(parts.shape[o[0]], 2, -1) for o in orders)
     cost = _sweeps(*unfoldings, pair, pair.copy(), c, lower, np.vdot(tensor, tensor).real, tolerance, max_sweeps)
     return Factors(pair[:size], pair[size:], c, cost)
 
 
-@kernel("f8(c16[:, :, ::1], c16[:, ::1], c16[:, ::1], c16[:, ::1], c16[:, ::1])")
+@kernel("f8(f8[:, :, ::1], c16[:, ::1], c16[:, ::1], c16[:, ::1], c16[:, ::1])")
 def _solve_factor(tensor: np.ndarray, u: np.ndarray, v: np.ndarray, x: np.ndarray, lower: np.ndarray) -> float:
     """Set `x` to minimise Σ |t_ijk - Σ_p x_ip u_jp v_kp|², and return the energy that it explains.
 
     Row i solves the normal equations (UᴴU ∘ VᴴV) x_i = Σ_jk t_ijk u_j* ∘ v_k*, by the Cholesky factor `lower`.
+    `tensor` is unfolded, with the axes (i, real or imaginary part, j and k).
     """
     rank = x.shape[1]
     for p in range(rank):
@@ -120,15 +123,20 @@ def _solve_factor(tensor: np.ndarray, u: np.ndarray, v: np.ndarray, x: np.ndarra
                 lower[p, q] = rest * lower[q, q].real
             else:  # the diagonal holds reciprocals, and 0 for a term that adds nothing to the earlier ones
                 lower[p, p] = 1 / math.sqrt(rest.real) if rest.real > _NEGLIGIBLE * entry.real + 1e-200 else 0.0
-    explained = 0.0
+    explained, size = 0.0, len(u) * len(v)
+    terms = np.empty((rank, 2, size))  # u ⊗ v
+    for p in range(rank):
+        for j in range(len(u)):
+            for k in range(len(v)):
+                product, n = u[j, p] * v[k, p], np.uint64(j * len(v) + k)
+                terms[p, 0, n], terms[p, 1, n] = product.real, product.imag
     for i in range(len(x)):
         for p in range(rank):
-            rest = 0j
-            for j in range(len(u)):
-                inner = 0j
-                for k in range(len(v)):
-                    inner += tensor[i, j, k] * v[k, p].conjugate()
-                rest += inner * u[j, p].conjugate()
+            real = imag = 0.0
+            for n in range(np.uint64(size)):
+                real += tensor[i, 0, n] * terms[p, 0, n] + tensor[i, 1, n] * terms[p, 1, n]
+                imag += tensor[i, 1, n] * terms[p, 0, n] - tensor[i, 0, n] * terms[p, 1, n]
+            rest = complex(real, imag)
             for r in range(p):
                 rest -= lower[p, r] * x[i, r]
             x[i, p] = rest = rest * lower[p, p].real
@@ -141,7 +149,7 @@ def _solve_factor(tensor: np.ndarray, u: np.ndarray, v: np.ndarray, x: np.ndarra
     return explained
 
 
-@kernel(f"f8({'c16[:, :, ::1], ' * 3}{'c16[:, ::1], ' * 4}f8, f8, i8)")
+@kernel(f"f8({'f8[:, :, ::1], ' * 3}{'c16[:, ::1], ' * 4}f8, f8, i8)")
 def _sweeps(
     by_a: np.ndarray,
     by_b: np.ndarray,

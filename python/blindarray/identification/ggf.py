@@ -18,7 +18,7 @@ from .als import decompose, principal_slices
 _POINT_NORM = 3.0
 _MAX_EXPONENT = 24.0  # a burst would otherwise take all the weight, or overflow
 _STRETCHES = 8  # of the frame, which the jackknife leaves out in turn
-_CHUNK = 512  # samples that are summed in single precision, and stay in the cache
+_CHUNK = 1024  # samples that are summed in single precision, and stay in the cache
 _COVARIANCE_WEIGHT = 1 / 3  # more helps at a high SNR, and harms near 0 dB
 _CHANCE_MISFIT = 3.0  # times its expected value, which sampling noise seldom passes
 _TINY = 1e-30
@@ -81,21 +81,19 @@ def hessian_tensor(y: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nd
     """
     y = np.ascontiguousarray(y, np.complex64)
     size, samples = y.shape
-    squares = np.einsum("qn,qn->n", y.view(np.float32), y.view(np.float32), dtype=float)
-    peak = np.sqrt((squares[::2] + squares[1::2]).max()) or 1.0
+    peak = _largest_norm(y) or 1.0
     # The kernel sees y / peak, so single precision holds every product.
     points = np.concatenate([points, np.zeros((1, size))])
     points *= min(peak, _MAX_EXPONENT / (np.linalg.norm(points, axis=1).max() + _TINY))
 
     stretches, terms = min(_STRETCHES, samples), 1 + -(-(2 * size + size**2) // 3) * 3
-    sums = np.zeros((stretches, len(points), terms, 4))
+    sums = np.zeros((stretches, 4, terms, len(points)))
     scratch = aligned((terms, _CHUNK), np.float32), aligned((4, _CHUNK), np.float32)
     _weighted_sums(y, 1 / peak, points.astype(np.complex64), *scratch, sums)
-    hessians = np.empty((1 + stretches, len(points), size, size))
-    _weighted_covariances(sums, sums.sum(axis=0), np.empty((terms, 4)), hessians)
-    slices = (hessians[:, :-1] - hessians[:, -1:]).reshape(1 + stretches, -1, size**2)
-    slices *= peak**2
-    return hermitian_matrices(slices[0]), (slices[1:] - slices[0]) * np.sqrt(1 - 1 / stretches)
+    hessians = _weighted_covariances(sums, size)
+    slices = (hessians[..., :-1] - hessians[..., -1:]).swapaxes(1, 2)
+    deviations = np.multiply(slices[1:] - slices[0], peak**2 * np.sqrt(1 - 1 / stretches), order="C")
+    return hermitian_matrices(np.multiply(slices[0], peak**2, order="C")), deviations
 
 
 def tucker_core(tensor: np.ndarray, rank: int) -> np.ndarray:
@@ -150,6 +148,19 @@ def _energy(values: np.ndarray) -> float:
     return float(np.vdot(values, values))
 
 
+@kernel(f"f8({read_only('c8', 2)})")
+def _largest_norm(y: np.ndarray) -> float:
+    """Of the samples of `y`, whose squares single precision may not hold."""
+    squares, largest = np.zeros(y.shape[1]), 0.0
+    for i in range(len(y)):
+        for n in range(len(squares)):
+            squares[n] += np.float64(y[i, n].real) ** 2 + np.float64(y[i, n].imag) ** 2
+    for square in squares:
+        if square > largest:
+            largest = square
+    return np.sqrt(largest)
+
+
 @inlined
 def _exp(x: np.float32) -> np.float32:
     """exp(x) to 1e-5 for |x| ≤ 24, as a series for exp(x / 32) squared five times. Unlike `math.exp`, it vectorises."""
@@ -166,24 +177,26 @@ def _exp(x: np.float32) -> np.float32:
 def _weighted_sums(
     y: np.ndarray, gain: float, points: np.ndarray, terms: np.ndarray, weights: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add Σ w t over each stretch of `gain` y to `sums`, (stretches, points, terms, four phases of u).
+    """Add Σ w t over each stretch of `gain` y to `sums`, (stretches, four phases of u, terms, points).
 
     The terms t are 1, Re y, Im y and then the matrix Re y yᴴ + Im y yᴴ, padded to one over a multiple of three.
     """
     size, samples = y.shape
+    terms.fill(0)
+    of_chunk = np.empty((len(points), 4 * len(terms)), np.float32)
     for stretch in range(len(sums)):
         stop = samples * (stretch + 1) // len(sums)
         for start in range(samples * stretch // len(sums), stop, _CHUNK):
             length = min(_CHUNK, stop - start)
             padded = np.uint64((length + 63) // 64 * 64)  # whole vectors; unsigned, or Numba 0.56 uses none
-            for t in range(len(terms)):
-                for n in range(padded):
-                    terms[t, n] = 0
+            for n in range(padded):
+                terms[0, n] = n < length
             for i in range(size):
-                for n in range(length):
-                    terms[0, n] = 1
-                    terms[1 + i, n] = gain * y[i, start + n].real
-                    terms[1 + size + i, n] = gain * y[i, start + n].imag
+                values, reals, imags = y[i, start : start + length], terms[1 + i], terms[1 + size + i]
+                for n in range(np.uint64(length)):
+                    reals[n], imags[n] = gain * values[n].real, gain * values[n].imag
+                for n in range(length, int(padded)):
+                    reals[n] = imags[n] = 0
             for i in range(size):
                 for j in range(size):
                     a, b, c, d = terms[1 + i], terms[1 + size + i], terms[1 + j], terms[1 + size + j]
@@ -206,7 +219,7 @@ def _weighted_sums(
                     w0[n], w1[n], w2[n], w3[n] = along, across, against, back
                     a0, a1, a2, a3 = a0 + p * along, a1 + p * across, a2 + p * against, a3 + p * back
                 for m, total in enumerate((a0, a1, a2, a3)):
-                    sums[stretch, k, 0, m] += total
+                    of_chunk[k, m] = total
                 for t in range(1, len(terms), 3):  # twelve sums at once, so that few loads feed them
                     a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = np.float32(0)
                     for n in range(padded):
@@ -216,25 +229,35 @@ def _weighted_sums(
                         c0, c1, c2, c3 = c0 + r * w0[n], c1 + r * w1[n], c2 + r * w2[n], c3 + r * w3[n]
                     found = a0, a1, a2, a3, b0, b1, b2, b3, c0, c1, c2, c3
                     for m in range(12):
-                        sums[stretch, k, t + m // 4, m % 4] += found[m]
+                        of_chunk[k, np.uint64(4 * t + m)] = found[m]
+            for m in range(4 * len(terms)):
+                for k in range(len(points)):
+                    sums[stretch, m % 4, m // 4, k] += of_chunk[k, m]
 
 
-@kernel("void(f8[:, :, :, ::1], f8[:, :, ::1], f8[:, ::1], f8[:, :, :, ::1])")
-def _weighted_covariances(sums: np.ndarray, total: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
-    """Re H + Im H, averaged over the phases: `out[0]` from the `total` of `sums`, the rest without one stretch each."""
-    size = out.shape[2]
-    for s in range(len(out)):
-        left_out = 1.0 if s else 0.0
-        for k in range(len(total)):
-            for phase in range(4):
-                share = 1 / max(total[k, 0, phase] - left_out * sums[s - 1, k, 0, phase], _TINY)
-                for t in range(len(means)):
-                    means[t, phase] = share * (total[k, t, phase] - left_out * sums[s - 1, k, t, phase])
+@kernel("f8[:, :, ::1](f8[:, :, :, ::1], i8)")
+def _weighted_covariances(sums: np.ndarray, size: int) -> np.ndarray:
+    """Re H + Im H, averaged over the phases, from all `sums` and then without each stretch: (..., size², points)."""
+    stretches, _, terms, points = sums.shape
+    out, shares = np.zeros((1 + stretches, size * size, points)), np.empty(points)
+    total, means = np.empty((terms, points)), np.empty((terms, points))
+    for phase in range(4):
+        total.fill(0)
+        for s in range(stretches):
+            for t in range(terms):
+                for k in range(points):
+                    total[t, k] += sums[s, phase, t, k]
+        for s in range(len(out)):
+            stretch, left_out = sums[s - 1, phase], 1.0 if s else 0.0
+            for k in range(points):
+                shares[k] = 1 / max(total[0, k] - left_out * stretch[0, k], _TINY)
+            for t in range(terms):
+                for k in range(points):
+                    means[t, k] = shares[k] * (total[t, k] - left_out * stretch[t, k])
             for i in range(size):
                 for j in range(size):
-                    entry = 0.0
-                    for phase in range(4):
-                        a, b = means[1 + i, phase], means[1 + size + i, phase]
-                        c, d = means[1 + j, phase], means[1 + size + j, phase]
-                        entry += means[1 + size * (2 + i) + j, phase] - a * (c - d) - b * (c + d)
-                    out[s, k, i, j] = entry / 4
+                    a, b, c, d = means[1 + i], means[1 + size + i], means[1 + j], means[1 + size + j]
+                    product, entry = means[1 + size * (2 + i) + j], out[s, i * size + j]
+                    for k in range(points):
+                        entry[k] += (product[k] - a[k] * (c[k] - d[k]) - b[k] * (c[k] + d[k])) / 4
+    return out

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from ..dsp.band_moments import band_moments
 from ..dsp.compiled import kernel
 from ..dsp.fft import fft
 from ..dsp.matrices import real_vectors
@@ -88,7 +89,7 @@ def tapered_spectrum(x: np.ndarray) -> np.ndarray:
 def spectra_of(spectrum: np.ndarray, bands: np.ndarray) -> Spectra:
     """The `bands` (bands, 2) of a `tapered_spectrum`, (channels, bins)."""
     channels, length = spectrum.shape
-    covariances, (centres, variances, busy) = _band_moments(spectrum, np.ascontiguousarray(bands))
+    covariances, (centres, variances, busy) = band_moments(spectrum, np.ascontiguousarray(bands))
     bins, independent = bands[:, 1] - bands[:, 0], taper(length)[1]
     return Spectra(
         covariances,
@@ -108,45 +109,6 @@ def taper(length: int) -> tuple[np.ndarray, float]:
     window = np.sin(np.pi / 2 * np.minimum(from_end / (_TAPER * length), 1)) ** 2
     window /= np.linalg.norm(window)
     return window.astype(np.float32), 1 / (length * np.sum(window**4))
-
-
-@kernel("Tuple((c16[:, :, ::1], f8[:, ::1]))(c8[:, ::1], i8[:, ::1])")
-def _band_moments(spectrum: np.ndarray, bands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each band's covariance; and the mean, the variance and the effective number of its bins, weighted by power.
-
-    The sums are in double precision, since a band's weakest direction may be 100 dB under its strongest.
-    """
-    channels, length = spectrum.shape
-    covariances, shapes = np.empty((len(bands), channels, channels), np.complex128), np.empty((3, len(bands)))
-    widest = 1
-    for band in range(len(bands)):
-        widest = max(widest, bands[band, 1] - bands[band, 0])
-    planes, energies = np.empty((2, channels, widest)), np.empty(widest)
-    for band in range(len(bands)):
-        first, width = bands[band, 0] % length, bands[band, 1] - bands[band, 0]
-        energies[:] = 1e-100
-        for i in range(channels):
-            for n in range(width):
-                value = spectrum[i, first + n - length]  # a negative bin counts from the end
-                real, imag = np.float64(value.real), np.float64(value.imag)
-                planes[0, i, n], planes[1, i, n] = real, imag
-                energies[n] += real * real + imag * imag
-        total, mean, square, peakedness = 0.0, 0.0, 0.0, 0.0
-        for n in range(width):
-            total, mean, square = total + energies[n], mean + energies[n] * n, square + energies[n] * n * n
-            peakedness += energies[n] ** 2
-        shapes[0, band] = bands[band, 0] + mean / total
-        shapes[1, band] = max(square / total - (mean / total) ** 2, 0.0)
-        shapes[2, band] = 2 * total * total / peakedness  # Gaussian bins have twice the squared mean
-        for i in range(channels):
-            for j in range(i + 1):
-                even, odd = 0.0, 0.0
-                for n in range(width):
-                    even += planes[0, i, n] * planes[0, j, n] + planes[1, i, n] * planes[1, j, n]
-                    odd += planes[1, i, n] * planes[0, j, n] - planes[0, i, n] * planes[1, j, n]
-                covariances[band, j, i] = complex(even / width, -odd / width)
-                covariances[band, i, j] = complex(even / width, odd / width)
-    return covariances, shapes
 
 
 @kernel("c8[:, ::1](c8[:, :, ::1], i8[::1], c8[:, ::1])")
