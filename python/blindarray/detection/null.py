@@ -6,6 +6,7 @@ eigenvalue of a real Wishart matrix of size d with d + 1 degrees of freedom. In 
 density (-1)^(d-1) L(d-1, 1; 2t) exp(-t), with L the generalised Laguerre polynomial.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -46,8 +47,10 @@ def line_thresholds(dims: int, num_samples: int, window: int, method: str, pfa: 
     ratio = np.geomspace(1e-3, 4, 400)
     weight = np.exp(shape * np.log(shape * ratio) - shape * ratio - gammaln(shape)) * np.log(ratio[1] / ratio[0])
     contrasts = strength * np.geomspace(1, 100, 250)
-    chances = np.interp(np.outer(contrasts, ratio), _STRENGTHS, tail) @ weight
-    return Thresholds(strength, contrasts[min(np.searchsorted(-chances, -chance), len(contrasts) - 1)])
+    first = bisect_left(
+        contrasts, -chance, key=lambda contrast: -np.interp(contrast * ratio, _STRENGTHS, tail) @ weight
+    )
+    return Thresholds(strength, contrasts[min(first, len(contrasts) - 1)])
 
 
 @lru_cache(maxsize=64)
