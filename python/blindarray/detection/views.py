@@ -80,7 +80,7 @@ class Views:
         """E[X(f) X(-f)ᵀ] in each of `bands`: (bands, channels, channels)."""
         count, channels, length = self.bands.bins.shape
         mirrored = self.frequency.values[:, ::-1].copy().reshape(channels, count, length)
-        return self.bands.bins @ mirrored.transpose(1, 2, 0) / length
+        return self.bands.bins @ mirrored.transpose(1, 2, 0) / np.float32(length)
 
 
 def frame_views(samples: np.ndarray) -> Views | None:
