@@ -128,8 +128,8 @@ def _solve_factor(tensor: np.ndarray, u: np.ndarray, v: np.ndarray, x: np.ndarra
     for p in range(rank):
         for j in range(len(u)):
             for k in range(len(v)):
-                product, n = u[j, p] * v[k, p], np.uint64(j * len(v) + k)
-                terms[p, 0, n], terms[p, 1, n] = product.real, product.imag
+                product, at = u[j, p] * v[k, p], np.uint64(j * len(v) + k)
+                terms[p, 0, at], terms[p, 1, at] = product.real, product.imag
     for i in range(len(x)):
         for p in range(rank):
             real = imag = 0.0
