@@ -5,7 +5,7 @@ import pytest
 from gnuradio import blindarray as ba
 from gnuradio.blindarray import simulation as sim
 from gnuradio.blindarray.detection.analysis import BatchAnalysis, analyse_frame
-from gnuradio.blindarray.detection.ideal import glrt_count, mdl_count
+from gnuradio.blindarray.detection.ideal import box_thresholds, glrt_count, mdl_count
 from gnuradio.blindarray.detection.lines import Line
 from gnuradio.blindarray.detection.result import DetectorSettings
 from gnuradio.blindarray.detection.spectral_correlation import SpectralCorrelation
@@ -49,7 +49,8 @@ def test_ideal_glrt_has_its_false_alarm_rate(rank, pfa):
     x = complex_normal(np.random.default_rng(rank), 2000, rank, 60)
     white = np.linalg.svd(x, full_matrices=False)[2]
     circularity = np.linalg.svd(white @ white.swapaxes(1, 2), compute_uv=False)
-    assert np.mean(glrt_count(np.log(1 - circularity**2), 60, pfa) > 0) == pytest.approx(pfa, rel=0.25)
+    counts = [glrt_count(residue, 60, box_thresholds(rank, pfa)) for residue in np.log(1 - circularity**2)]
+    assert np.mean(np.array(counts) > 0) == pytest.approx(pfa, rel=0.25)
 
 
 @pytest.mark.parametrize("found", [0, 1, 2])
@@ -57,11 +58,11 @@ def test_ideal_rules_turn_where_their_equations_say(found):
     """Of 4 coefficients, `found` are large, the next is just under or over what the rule asks, and the rest are 0."""
     samples, left = 500, 4 - found
     for margin, expected in ((0.98, found), (1.02, found + 1)):
-        residue = np.r_[np.full(found, -3.0), np.zeros(left)][None]
-        residue[0, found] = -margin * 2 * left * np.log(samples) / samples
+        residue = np.r_[np.full(found, -3.0), np.zeros(left)]
+        residue[found] = -margin * 2 * left * np.log(samples) / samples
         assert mdl_count(residue, samples) == expected
-        residue[0, found] = -margin * chdtri(left * (left + 1), 0.01) / (samples - 4)
-        assert glrt_count(residue, samples, 0.01) == expected
+        residue[found] = -margin * chdtri(left * (left + 1), 0.01) / (samples - 4)
+        assert glrt_count(residue, samples, box_thresholds(4, 0.01)) == expected
 
 
 def test_ideal_model_reports_its_ceiling():

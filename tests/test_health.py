@@ -7,8 +7,7 @@ from gnuradio import blindarray as ba
 from gnuradio.blindarray import simulation as sim
 from gnuradio.blindarray.detection.delays import aligned, channel_delays
 from gnuradio.blindarray.dsp.delay import reach
-from gnuradio.blindarray.stream.detection_report import detection_fields
-from gnuradio.blindarray.stream.timeline import Stamp
+from gnuradio.blindarray.stream.detection_report import health_fields
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -111,7 +110,7 @@ def test_the_message_gives_frequencies_in_hz():
     spurious, unlocked = x.copy(), x.copy()
     spurious[1] += 0.3 * np.exp(2j * np.pi * -0.31 * n)
     unlocked[3] *= np.exp(2j * np.pi * 1.5e-3 * n)
-    first, second = (detection_fields(ba.count_improper(y), Stamp(rx_rate=1e6), 8192) for y in (spurious, unlocked))
+    first, second = (health_fields(ba.count_improper(y).health, 1e6) for y in (spurious, unlocked))
     assert first["spurs"].tolist() == [1] and first["spur_frequencies"][1] == pytest.approx(-310e3, abs=130)
     assert second["misleads"] and second["frequency_offsets"] == pytest.approx([0, 0, 0, 1500], abs=1)
 

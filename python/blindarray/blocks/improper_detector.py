@@ -8,20 +8,19 @@ from gnuradio import gr
 
 from ..detection.analysis import BatchAnalysis
 from ..detection.following import Follower
-from ..detection.result import DetectorSettings
+from ..detection.result import DetectorSettings, ImproperCount
 from ..dsp import checks
 from ..stream.announcer import DEFAULT_HOLD, Announcer
-from ..stream.detection_report import detection_fields
-from ..stream.reports import Fields
+from ..stream.timeline import Stamp
 from . import buffers
 from .base import Guarded, guarded
-from .messages import to_pmt
+from .messages import detection_message
 from .tags import FrameClock, Place
 from .worker import LiveWorker
 
 _CACHED_BYTES = 2**22
 
-Outcome = tuple[np.ndarray, np.ndarray, list[Fields]]  # counts, circularity, messages
+Outcome = tuple[np.ndarray, np.ndarray, list[tuple[ImproperCount, Stamp]]]  # counts, circularity, news
 
 
 class improper_detector(Guarded, gr.sync_block):
@@ -95,16 +94,16 @@ class improper_detector(Guarded, gr.sync_block):
         return [self._count_batch(frames[i : i + step], places[i : i + step]) for i in range(0, len(frames), step)]
 
     def _count_batch(self, frames: np.ndarray, places: list[Place]) -> Outcome:
-        batch, messages = BatchAnalysis(frames, self._settings), []
+        batch, announced = BatchAnalysis(frames, self._settings), []
         if batch.settings != self._followed_settings:
             self._follower, self._followed_settings = Follower(), batch.settings
         counts, circularity = (batch.counts, batch.circularity()) if batch.is_ideal else self._follower.follow(batch)
         if self._outlet.is_connected:
             news = self._announcer.news_in(batch, [place.num_retunes for place in places], counts.tolist())
-            messages = [detection_fields(result, places[index].stamp, self._frame_len) for index, result in news]
-        return counts, circularity, messages
+            announced = [(result, places[index].stamp) for index, result in news]
+        return counts, circularity, announced
 
     def _publish(self, outcomes: list[Outcome]) -> None:
-        for _, _, messages in outcomes:
-            for fields in messages:
-                self._outlet.publish(to_pmt(fields | {"num_skipped": self.num_skipped}))
+        for _, _, announced in outcomes:
+            for result, stamp in announced:
+                self._outlet.publish(detection_message(result, stamp, self._frame_len, self.num_skipped))

@@ -1,12 +1,15 @@
 """Between plain fields and PMTs."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import pmt
 
+from ..detection.health import ChannelHealth
+from ..detection.result import ImproperCount
 from ..identification.result import Identification
+from ..stream.detection_report import count_fields, health_fields
 from ..stream.mixing_report import identification_of, mixing_fields, response_fields
 from ..stream.reports import Fields
 from ..stream.timeline import Stamp
@@ -32,10 +35,26 @@ def to_pmt(value: Any, key: str = "") -> Any:
         for index, entry in enumerate(value):
             pmt.vector_set(vector, index, to_pmt(entry))
         return vector
-    fields = pmt.make_dict()
-    for name, entry in reversed(value.items()):  # a PMT dictionary prints its last entry first
-        fields = pmt.acons(_symbol(name), to_pmt(entry, name), fields)  # `dict_add` would search it each time
-    return fields
+    return _joined(value, pmt.make_dict())
+
+
+def _joined(fields: Fields, entries: Any) -> Any:
+    """`fields`, and then the dictionary `entries`, which must have none of their keys."""
+    for name, value in reversed(fields.items()):  # a PMT dictionary prints its last entry first
+        entries = pmt.acons(_symbol(name), to_pmt(value, name), entries)  # `dict_add` would search it each time
+    return entries
+
+
+def detection_message(count: ImproperCount, stamp: Stamp, num_samples: int, num_skipped: int) -> Any:
+    """The `detection` dictionary."""
+    fields = count_fields(count, stamp, num_samples) | {"num_skipped": num_skipped}
+    return _joined(fields, _health_entries(count.health, stamp.rx_rate))
+
+
+@lru_cache(8)
+def _health_entries(health: ChannelHealth, sample_rate: float | None) -> Any:
+    """Counts that flicker share their health."""
+    return to_pmt(health_fields(health, sample_rate))
 
 
 def mixing_message(fields: Fields, mixing: np.ndarray) -> Any:
@@ -59,11 +78,9 @@ class MixingMessages:
             shared = {key: value for key, value in fields.items() if key not in _OWN_KEYS}
             self._shared, self._matrix = to_pmt(shared | {"num_skipped": num_skipped}), to_pmt(result.mixing)
             self._mixing, self._tuning = result.mixing, tuning
-        entries = pmt.acons(_symbol("powers"), to_pmt(result.powers), self._shared)
-        entries = pmt.acons(_symbol("sample_offset"), pmt.from_long(stamp.sample_offset), entries)
-        if stamp.rx_time:
-            entries = pmt.acons(_symbol("rx_time"), to_pmt(stamp.rx_time, "rx_time"), entries)
-        return pmt.cons(entries, self._matrix)
+        own = {"powers": result.powers, "sample_offset": stamp.sample_offset}
+        own |= {"rx_time": stamp.rx_time} if stamp.rx_time else {}
+        return pmt.cons(_joined(own, self._shared), self._matrix)
 
 
 def mixing_parts(message: Any) -> tuple[Fields, Identification]:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from ..dsp.moments import Moments, hermitian, whitening
+from ..dsp.compiled import kernel
+from ..dsp.moments import Moments
 
 _LEAST_RESIDUE = 1e-12
 
@@ -22,65 +23,85 @@ class IdealCounts(NamedTuple):
     circularity: np.ndarray  # (frames, channels): the coefficients at that rank, padded with zeros
 
 
-def mdl_count(residue: np.ndarray, num_samples: int) -> np.ndarray:
-    """The d < r that minimises eq. 13, doubled: M Σ_{i ≤ d} log(1 - k_i²) + (2rd - d² + d) log M.
-
-    `residue` (frames, r) is log(1 - k²) for the falling coefficients k.
-    """
-    weights, penalties = _mdl_terms(residue.shape[-1], num_samples)
-    return (residue @ weights + penalties).argmin(axis=-1)
-
-
-def glrt_count(residue: np.ndarray, num_samples: int, pfa: float) -> np.ndarray:
-    """The first s < r at which eq. 19, -(M - r) Σ_{i > s} log(1 - k_i²), is under its threshold; or r - 1."""
-    rank = residue.shape[-1]
-    box = -(num_samples - rank) * np.cumsum(residue[..., ::-1], axis=-1)[..., ::-1]
-    accepted = box < _box_thresholds(rank, pfa)
-    accepted[..., -1] = True
-    return accepted.argmax(axis=-1)
-
-
 def ideal_counts(moments: Moments, max_rank: np.ndarray, method: str, pfa: float) -> IdealCounts:
     """Eq. 14 or 20: the largest count over the PCA ranks up to `max_rank` (frames,)."""
-
-    def decide(residue: np.ndarray) -> np.ndarray:
-        if method == "mdl":
-            return mdl_count(residue, moments.num_samples)
-        return glrt_count(residue, moments.num_samples, pfa)
-
-    # In PCA order, the coherence matrix of rank r is the leading block of the full one.
-    whitener = whitening(moments.values, moments.vectors, max_rank)
-    coherence = whitener @ moments.complementary @ whitener.swapaxes(1, 2)
-    counts, ranks = np.full(len(max_rank), -1), np.zeros_like(max_rank)
-    chosen = np.zeros(moments.values.shape)
-    # A block's singular values are at most those of a larger block, so most ranks need no SVD.
-    ceiling = np.full_like(chosen, np.log(_LEAST_RESIDUE))
-    for rank in range(max_rank.max(), 0, -1):
-        if (counts >= np.minimum(rank, max_rank) - 1).all():
-            break
-        todo = np.flatnonzero((rank <= max_rank) & (decide(ceiling[:, :rank]) > counts))
-        if not len(todo):
-            continue
-        block = coherence[todo, :rank, :rank]
-        squares = np.clip(np.linalg.eigvalsh(block @ hermitian(block))[:, ::-1], 0, 1)
-        ceiling[todo, :rank] = residue = np.log(np.maximum(1 - squares, _LEAST_RESIDUE))
-        count = decide(residue)
-        better = count > counts[todo]
-        won = todo[better]
-        counts[won], ranks[won], chosen[won] = count[better], rank, 0
-        chosen[won, :rank] = np.sqrt(squares[better])
-    return IdealCounts(counts, ranks, chosen)
+    found = IdealCounts(np.full(len(max_rank), -1), np.zeros_like(max_rank), np.zeros(moments.values.shape))
+    thresholds = box_thresholds(moments.values.shape[1] if method == "glrt" else 0, pfa)
+    _count(moments.values, moments.vectors, moments.complementary, max_rank, moments.num_samples, thresholds, *found)
+    return found
 
 
-@lru_cache(maxsize=1024)
-def _mdl_terms(rank: int, num_samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of each coefficient's term for each d, (r, r), and the penalty for each d."""
-    d = np.arange(rank)
-    return num_samples * (d[:, None] < d).astype(float), np.log(num_samples) * (2 * rank * d - d**2 + d)
-
-
-@lru_cache(maxsize=1024)
-def _box_thresholds(rank: int, pfa: float) -> np.ndarray:
-    # The paper misprints the degrees of freedom; they are (r - s)(r - s + 1).
-    free = rank - np.arange(rank)
+@lru_cache(maxsize=64)
+def box_thresholds(rank: int, pfa: float) -> np.ndarray:
+    """Of eq. 19, for r - s from 1 to `rank`. The paper misprints the degrees of freedom, (r - s)(r - s + 1)."""
+    free = np.arange(1, rank + 1)
     return chdtri(free * (free + 1), pfa)
+
+
+@kernel("i8(f8[::1], i8)")
+def mdl_count(residue: np.ndarray, num_samples: int) -> int:
+    """The d < r that minimises eq. 13, doubled: M Σ_{i ≤ d} log(1 - k_i²) + (2rd - d² + d) log M.
+
+    `residue` (r,) is log(1 - k²) for the falling coefficients k.
+    """
+    best, least, fit = 0, 0.0, 0.0
+    for d in range(1, len(residue)):
+        fit += num_samples * residue[d - 1]
+        length = fit + (2 * len(residue) * d - d * d + d) * np.log(num_samples)
+        if length < least:
+            best, least = d, length
+    return best
+
+
+@kernel("i8(f8[::1], i8, f8[::1])")
+def glrt_count(residue: np.ndarray, num_samples: int, thresholds: np.ndarray) -> int:
+    """The first s < r at which eq. 19, -(M - r) Σ_{i > s} log(1 - k_i²), is under its threshold; or r - 1."""
+    rank = len(residue)
+    first, box = rank - 1, 0.0
+    for s in range(rank - 1, -1, -1):
+        box -= (num_samples - rank) * residue[s]
+        if box < thresholds[rank - s - 1]:
+            first = s
+    return first
+
+
+@kernel("i8(f8[::1], i8, f8[::1])")
+def _decide(residue: np.ndarray, num_samples: int, thresholds: np.ndarray) -> int:
+    return glrt_count(residue, num_samples, thresholds) if len(thresholds) else mdl_count(residue, num_samples)
+
+
+@kernel("void(f8[:, :], c16[:, :, :], c16[:, :, ::1], i8[::1], i8, f8[::1], i8[::1], i8[::1], f8[:, ::1])")
+def _count(
+    values: np.ndarray,
+    vectors: np.ndarray,
+    complementary: np.ndarray,
+    max_rank: np.ndarray,
+    num_samples: int,
+    thresholds: np.ndarray,
+    counts: np.ndarray,
+    ranks: np.ndarray,
+    circularity: np.ndarray,
+) -> None:
+    """Fill the last three. Without `thresholds`, the rule is MDL."""
+    channels = values.shape[1]
+    whitener, ceiling = np.zeros((channels, channels), np.complex128), np.empty(channels)
+    for frame in range(len(values)):
+        for i in range(max_rank[frame]):
+            ceiling[i] = np.log(_LEAST_RESIDUE)
+            for q in range(channels):
+                whitener[i, q] = np.conj(vectors[frame, q, i]) * values[frame, i] ** -0.5
+        # In PCA order, the coherence matrix of rank r is the leading block of the full one.
+        coherence = whitener @ complementary[frame] @ whitener.T
+        for rank in range(max_rank[frame], 0, -1):
+            # A block's singular values are at most those of a larger block, so most ranks need none worked out.
+            if _decide(ceiling[:rank], num_samples, thresholds) <= counts[frame]:
+                continue
+            block = coherence[:rank, :rank].copy()
+            squares = np.linalg.eigvalsh(block @ np.conj(block))  # the block is symmetric
+            for i in range(rank):
+                ceiling[i] = np.log(min(max(1 - squares[rank - 1 - i], _LEAST_RESIDUE), 1))
+            count = _decide(ceiling[:rank], num_samples, thresholds)
+            if count > counts[frame]:
+                counts[frame], ranks[frame] = count, rank
+                for i in range(channels):
+                    circularity[frame, i] = np.sqrt(min(max(squares[rank - 1 - i], 0), 1)) if i < rank else 0
