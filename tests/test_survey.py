@@ -378,3 +378,19 @@ def test_no_emitter_is_reliable_under_a_fault_of_the_receiver(fault):
     x[2] = fault(x[2])
     emitters = surveyed(x)
     assert len(emitters) and all(ba.Doubt.RECEIVER_FAULT in emitter.doubts for emitter in emitters)
+
+
+@pytest.mark.parametrize("offset", [1, 10, 300])
+def test_radios_a_few_hertz_apart_leave_no_emitter_reliable(offset):
+    x = small_band()[1].copy()
+    x[2:] *= np.exp(2j * np.pi * offset / RATE * np.arange(x.shape[1]))
+    emitters = surveyed(x)
+    assert len(emitters) and not any(emitter.reliable for emitter in emitters)
+
+
+def test_emitters_that_turn_each_their_own_way_are_no_fault_of_the_receiver():
+    seconds, x = np.arange(2 * BLOCK) / RATE, noise(2 * BLOCK)
+    for seed, (frequency, turns) in enumerate([(100e3, [0, 1, 2, 1]), (-150e3, [0, -2, -1, 1])]):
+        sent = sender("qpsk", frequency, 30e3, 25, seed).samples(2 * BLOCK)
+        x = x + np.exp(2j * np.pi * np.outer(turns, seconds)) * sent
+    assert [emitter.reliable for emitter in surveyed(x)] == [True, True]

@@ -11,7 +11,7 @@ from ..dsp import checks
 from .band import Band
 from .discovery import Estimator
 from .emitter import with_neighbours
-from .faults import BLOCKS_BETWEEN_CHECKS, has_misleading_fault
+from .faults import has_misleading_fault
 from .packets import PacketCutter
 from .register import Register, Tuning
 from .result import Survey, Update
@@ -176,8 +176,7 @@ class Surveyor:
         band, spectra, (x, end, lead, start, length) = self._band, self._band.spectra, block
         self._surveyed_to, self.completed_at = start + length, start + end - lead
         band.update(is_usable)
-        if band.has_fault or band.block % BLOCKS_BETWEEN_CHECKS == 0:
-            band.has_fault = has_misleading_fault(x[:, lead : lead + length])
+        band.has_fault = has_misleading_fault(band, x[:, lead : lead + length])
         is_last = end == lead + length
         grown = self._register.close_block()
         packets = self._packets.cut(spectra, grown, self._register, is_last) if self.wants_packets else ()
