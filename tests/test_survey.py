@@ -391,6 +391,6 @@ def test_radios_a_few_hertz_apart_leave_no_emitter_reliable(offset):
 def test_emitters_that_turn_each_their_own_way_are_no_fault_of_the_receiver():
     seconds, x = np.arange(2 * BLOCK) / RATE, noise(2 * BLOCK)
     for seed, (frequency, turns) in enumerate([(100e3, [0, 1, 2, 1]), (-150e3, [0, -2, -1, 1])]):
-        sent = sender("qpsk", frequency, 30e3, 25, seed).samples(2 * BLOCK)
+        sent = sender("qpsk", frequency, 30e3, 25, seed).samples(0, 2 * BLOCK)
         x = x + np.exp(2j * np.pi * np.outer(turns, seconds)) * sent
     assert [emitter.reliable for emitter in surveyed(x)] == [True, True]
