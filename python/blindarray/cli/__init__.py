@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     options = parser().parse_args(argv)
     try:
-        return _imported(options.command, owns_process=argv is None).run(options)
+        return imported(options.command, owns_process=argv is None).run(options)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         discard_standard_output()
         return 0
@@ -29,11 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
-def _imported(command: str, owns_process: bool) -> Any:
-    """What imports make lasts until the exit, so the garbage collector is kept from searching it again and again."""
+def imported(name: str, owns_process: bool) -> Any:
+    """A module of this package. What imports make lasts until the exit, so the garbage collector is kept off it."""
     if owns_process:
         gc.disable()
-    module = import_module(f".{command}", __name__)
+    module = import_module(f".{name}", __name__)
     if owns_process:
         gc.freeze()
         gc.enable()

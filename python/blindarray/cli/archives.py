@@ -2,7 +2,6 @@
 
 import logging
 import math
-import signal
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -23,7 +22,7 @@ from .. import __version__
 from ..recordings.recording import Recording, RecordingError
 from ..stream.reports import Fields
 from ..survey.joining import piece_ranges
-from . import tell
+from . import local_worker, tell
 from .inputs import Input, Search
 from .locating import Station
 from .pieces import Findings, survey_piece
@@ -115,7 +114,7 @@ def cluster_client(workers: int | None, scheduler: str | None) -> Iterator[Clien
                     dashboard_address=None,
                     scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
                     memory_limit=0,
-                    preload=__name__,
+                    preload=local_worker.__name__,
                     silence_logs=logging.CRITICAL,
                 )
             )
@@ -124,11 +123,6 @@ def cluster_client(workers: int | None, scheduler: str | None) -> Iterator[Clien
             yield client
         except CancelledError:
             raise OSError("the connection to the scheduler was lost") from None
-
-
-def dask_setup(worker: Any) -> None:
-    """Dask runs this in each local worker. Ctrl-C reaches them too, but it is for the command to stop them."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _work(

@@ -151,11 +151,11 @@ class SigmfWriter:
 
     def _append_capture(self, previous: Stamp) -> None:
         """Captures come last, so one is added in place. Spaces claim the room first: a full disk then harms nothing."""
-        text = f",\n{json.dumps(self._capture(previous))}".encode()
+        was_spatial, text = self._is_spatial, f",\n{json.dumps(self._capture(previous))}".encode()
         with self.meta_path.open("r+b") as file:
             for position, content in (
                 (self._tail_at + len(_TAIL), b" " * len(text)),
-                (0, self._head().encode()),
+                (0, b"" if was_spatial == self._is_spatial else self._head().encode()),
                 (self._tail_at, text + _TAIL),
             ):
                 file.seek(position)

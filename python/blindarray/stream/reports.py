@@ -23,11 +23,14 @@ def place_fields(stamp: Stamp, num_samples: int) -> Fields:
 
 def json_ready(value: Any) -> Any:
     """`value` in JSON's types: a complex number is [real, imaginary], and what is not finite is null."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = np.asarray(value)
-        return json_ready((np.stack([value.real, value.imag], axis=-1) if value.dtype.kind == "c" else value).tolist())
+    if isinstance(value, (np.ndarray, np.generic)):
+        array = np.asarray(value)
+        if array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], axis=-1)
+        is_ready = array.dtype.kind in "biuf" and np.isfinite(array).all()
+        return array.tolist() if is_ready else json_ready(array.tolist())
     if isinstance(value, dict):
         return {key: json_ready(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [json_ready(entry) for entry in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
