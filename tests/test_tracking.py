@@ -33,6 +33,14 @@ def test_a_weak_newcomer_in_a_long_steady_scene_is_reported_soon(kinds, channels
     assert set(counts[:70] + counts[90:]) == {len(scene.sources) - 1} and set(counts[75:85]) == {len(scene.sources)}
 
 
+def test_sources_that_fill_the_array_are_seldom_fitted_and_still_show_a_weak_newcomer():
+    scene = sim.random_scene("bpsk qpsk gmsk qpsk", 3, 20, seed=0, levels_db=[0, 0, 0, -16])
+    newcomer = replace(scene.sources[-1], start=170 * FRAME_LEN)
+    results = list(results_of(replace(scene, sources=(*scene.sources[:-1], newcomer)), 178))
+    assert len({id(result.mixing) for result in results[110:170]}) <= 2
+    assert {r.num_sources for r in results[:170]} == {3} and {r.num_sources for r in results[175:]} == {4}
+
+
 def test_a_source_that_returns_gets_its_id_back():
     scene = sim.random_scene("bpsk qpsk qpsk", 4, 20)
     first, second = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..dsp.image_refinement import refined
 from ..dsp.imbalance import Balanced, balance
-from ..dsp.moments import frame_moments
+from ..dsp.moments import frame_moments, whitening
 from .delays import aligned, channel_delays
 from .health import MAX_SKEW, ChannelHealth, channel_health, frame_health
 from .ideal import IdealCounts, ideal_counts
@@ -107,6 +107,12 @@ class FrameAnalysis:
     def rank(self) -> int:
         """The number of independent, working channels."""
         return self._batch.moments.rank.item(self._index)
+
+    @property
+    def whitener(self) -> np.ndarray:
+        """Of `covariance`: (rank, channels)."""
+        moments = self._batch.moments[self._index : self._index + 1]
+        return np.ascontiguousarray(whitening(moments.values, moments.vectors, moments.rank)[0, : self.rank])
 
     @property
     def symptoms(self) -> tuple[int, int]:

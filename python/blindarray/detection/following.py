@@ -11,7 +11,7 @@ import numpy as np
 from ..dsp.compiled import kernel, read_only
 from ..dsp.fft import aligned, fft, transform_into
 from ..dsp.imbalance import apply_filters, real_filters
-from ..dsp.moments import CACHED_VALUES, Moments, hermitian, power
+from ..dsp.moments import CACHED_VALUES, Moments, power
 from .analysis import BatchAnalysis, FrameAnalysis
 from .lines import WINDOW, phasor, relative_power
 
@@ -81,8 +81,7 @@ class _Reference:
         search, samples = frame.search, frame.num_samples
         self.age, self.most_frames = 0, max(CACHED_VALUES // samples, 1)
         self._rank, self._circularity = frame.rank, search.circularity
-        values, vectors = np.linalg.eigh(frame.covariance)
-        self._whitener = hermitian(vectors[:, -frame.rank :] / np.sqrt(values[-frame.rank :]))
+        self._whitener = frame.whitener
         self._usual_power = samples / max(samples - frame.rank, 1)  # the inverse of an estimate is biased
         centred = (frame.samples - frame.mean[:, None]).astype(np.complex64)
         # A component's power differs between two frames with a variance of 2 / its independent samples.

@@ -14,7 +14,7 @@ from ..identification.doubts import IMPRECISE, Doubt
 from ..identification.estimate import FrameEstimate, estimate_frame, refit_frames
 from ..identification.result import Identification
 from ..identification.settings import IdentifySettings, given_count
-from .steady import Resemblance, SteadyStretch
+from .steady import BandResemblance, Resemblance, SteadyStretch
 from .tracks import Tracks
 
 DEFAULT_MEMORY = 100  # frames
@@ -57,6 +57,7 @@ class SourceTracker:
         self._tracks.clear()
         self._last: FrameEstimate | None = None
         self._stretch: SteadyStretch | None = None
+        self._bands: BandResemblance | None = None  # guards a long stretch of sources that fill every dimension
         self._state: tuple[int | None, Doubt, list[int]] | None = None  # the count given, the doubts and the ids
         self._steady_for = 0  # frames
         self._until_search = 0  # fits
@@ -76,6 +77,8 @@ class SourceTracker:
         count = self._count if given_count is None else min(int(given_count), checks.MAX_SOURCES)
         if self._state is None or count != self._state[0]:
             self._until_search, self._stretch = 0, None
+        elif self._bands and not (frame.usable and self._bands.holds_for(frame)):
+            self._until_search, self._stretch, self._steady_for = 0, None, 0
         stretch, estimate, frames, fitted = self._stretch, None, 1, 1
         if stretch is not None and (result := stretch.admit(frame)):
             if not stretch.is_full:
@@ -86,7 +89,7 @@ class SourceTracker:
             estimate = self._refit(frame, [frame.samples])
         if estimate is None:
             estimate, self._until_search = estimate_frame(frame, count, self.settings), _SEARCH_EVERY
-        self._last = estimate
+        self._last, self._bands = estimate, None
         is_usable = Doubt.UNUSABLE not in estimate.result.doubts
         result = self._tracks.merge(estimate.result, frames, fitted, self._memory, lenient=count is None and is_usable)
 
@@ -110,11 +113,14 @@ class SourceTracker:
         if estimate.sources is None:
             return None
         pooled = min(self._steady_for // 2, self._memory // 4, max(_MOST_POOLED // frame.num_samples, 1))
-        length = pooled
-        if estimate.sources.is_crowded:
-            length = pooled = min(pooled, _MOST_FRAMES_CROWDED)
-        elif self._steady_for > self._memory:
+        length, is_crowded = pooled, estimate.sources.is_crowded
+        if self._steady_for > self._memory:
             length, pooled = 4 * pooled, -(-4 * pooled // _THINNING)
+        elif is_crowded:
+            length = min(length, _MOST_FRAMES_CROWDED)
+        pooled = min(pooled, _MOST_FRAMES_CROWDED) if is_crowded else pooled
         if length < 2:
             return None
+        if is_crowded and length > pooled:
+            self._bands = BandResemblance(frame)
         return SteadyStretch(Resemblance(frame, estimate.sources, result), result, length, pooled)

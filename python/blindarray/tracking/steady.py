@@ -4,13 +4,15 @@ import numpy as np
 
 from ..detection.analysis import FrameAnalysis
 from ..dsp.compiled import kernel
-from ..dsp.moments import hermitian, power
-from ..identification.levels import chi_square_limit
+from ..dsp.moments import NULL_EIGENVALUE, hermitian, power
+from ..identification.levels import FALSE_ALARMS, chi_square_limit
 from ..identification.result import Identification
 from ..identification.sources import Sources
+from ..identification.spectra import band_count, even_bands, spectra_of, tapered_spectrum
 
 _POWER_CHANGE = 0.5  # of a source's own power, beyond chance
 _MODEL_ERROR = 1.5  # the factor by which the entries' variances may be too low
+_MOST_BANDS = 32
 
 
 class Resemblance:
@@ -23,14 +25,13 @@ class Resemblance:
     """
 
     def __init__(self, reference: FrameAnalysis, sources: Sources, result: Identification) -> None:
-        values, vectors = np.linalg.eigh(reference.covariance)
-        self._whitener = np.ascontiguousarray(
-            hermitian(vectors[:, -reference.rank :] / np.sqrt(values[-reference.rank :]))
-        )
+        self._whitener = reference.whitener
         self._symptoms, rank = reference.symptoms, reference.rank
         parts = np.zeros((result.num_sources, rank, rank), complex)
         levels = np.zeros((len(sources.spectral.everywhere), rank))
-        for part, response, strength in zip(parts, result.responses, result.powers * len(vectors), strict=True):
+        for part, response, strength in zip(
+            parts, result.responses, result.powers * len(reference.samples), strict=True
+        ):
             turns = np.exp(-2j * np.pi * np.outer(result.delays, response.frequencies))
             columns = self._whitener @ (response.columns * turns) * np.sqrt(strength * response.shares)
             part += columns @ hermitian(columns)
@@ -58,6 +59,34 @@ class Resemblance:
             covariance, self._whitener, self._weights, self._design, self._solver, self._most_change, gains
         )
         return gains if misfit < self._limit else None
+
+
+class BandResemblance:
+    """Tests whether a frame has the covariances of a `reference` frame in every band, by their likelihood ratio.
+
+    Sources that fill every dimension hide a weak newcomer from the whole frame's covariance, but seldom in each band.
+    """
+
+    def __init__(self, reference: FrameAnalysis) -> None:
+        rank, length = reference.rank, reference.num_samples
+        self._whitener = reference.whitener.astype(np.complex64)
+        self._bands = even_bands(min(band_count(rank, length), _MOST_BANDS), length)
+        self._covariances, self._samples = self._measure(reference)
+        self._log_dets = np.linalg.slogdet(self._covariances)[1]
+        self._limits = (
+            chi_square_limit(rank**2, FALSE_ALARMS / len(self._bands)),
+            chi_square_limit(rank**2 * len(self._bands)),
+        )
+
+    def holds_for(self, frame: FrameAnalysis) -> bool:
+        covariances = self._measure(frame)[0]
+        own, joint = np.linalg.slogdet([covariances, (covariances + self._covariances) / 2])[1]
+        ratios = 2 * self._samples * (2 * joint - own - self._log_dets)
+        return bool(ratios.max() < self._limits[0] and ratios.sum() < self._limits[1])
+
+    def _measure(self, frame: FrameAnalysis) -> tuple[np.ndarray, np.ndarray]:
+        spectra = spectra_of(tapered_spectrum(self._whitener @ frame.samples), self._bands)
+        return spectra.covariances + NULL_EIGENVALUE * np.eye(len(self._whitener)), spectra.samples
 
 
 class SteadyStretch:
