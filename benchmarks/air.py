@@ -103,6 +103,12 @@ def gain_step(rng):
     return (images.sum(axis=0) + noise) * gains, images * gains
 
 
+def unequal_three_on_two(rng):
+    """Three overlapping sources up to 8 dB apart on two antennas."""
+    images, noise = drawn(rng, channels=2, count=3, kinds=KINDS[:4], spread=0.09)
+    return images.sum(axis=0) + noise, images
+
+
 def too_many_with_echoes(rng):
     """Three co-channel sources with echoes on two antennas, which nothing here can count."""
     images, noise = drawn(rng, lambda rng, source: [(source, rng.uniform(0.5, 4), -12)], 2, 3, KINDS[:4], 0.03)
@@ -117,6 +123,7 @@ SCENES = (
     compression,
     ignition_noise,
     gain_step,
+    unequal_three_on_two,
     too_many_with_echoes,
 )
 
