@@ -12,9 +12,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from ..dsp.compiled import kernel
-from ..dsp.moments import Moments
+from ..dsp.moments import Moments, principal_axes, whitening
 
 _LEAST_RESIDUE = 1e-12
+_UNSETTLED = -2  # in the place of a count that needs the principal components
 
 
 class IdealCounts(NamedTuple):
@@ -25,9 +26,22 @@ class IdealCounts(NamedTuple):
 
 def ideal_counts(moments: Moments, max_rank: np.ndarray, method: str, pfa: float) -> IdealCounts:
     """Eq. 14 or 20: the largest count over the PCA ranks up to `max_rank` (frames,)."""
-    found = IdealCounts(np.full(len(max_rank), -1), np.zeros_like(max_rank), np.zeros(moments.values.shape))
-    thresholds = box_thresholds(moments.values.shape[1] if method == "glrt" else 0, pfa)
-    _count(moments.values, moments.vectors, moments.complementary, max_rank, moments.num_samples, thresholds, *found)
+    channels = moments.mean.shape[1]
+    thresholds = box_thresholds(channels if method == "glrt" else 0, pfa)
+
+    def counted(frames: np.ndarray | slice, whiteners: np.ndarray, is_principal: bool) -> IdealCounts:
+        count = len(whiteners)
+        found = IdealCounts(np.full(count, -1), np.zeros(count, np.int64), np.zeros((count, channels)))
+        complementary, ranks = moments.complementary[frames], max_rank[frames]
+        _count(whiteners, is_principal, complementary, ranks, moments.num_samples, thresholds, *found)
+        return found
+
+    # At the full rank any whitener serves, and that rank settles most frames.
+    found = counted(slice(None), _triangular_whiteners(moments.covariance), False)
+    if len(rest := np.flatnonzero(found.counts == _UNSETTLED)):
+        whiteners = np.ascontiguousarray(whitening(*principal_axes(moments.covariance[rest]), max_rank[rest]))
+        for whole, part in zip(found, counted(rest, whiteners, True), strict=True):
+            whole[rest] = part
     return found
 
 
@@ -70,10 +84,30 @@ def _decide(residue: np.ndarray, num_samples: int, thresholds: np.ndarray) -> in
     return glrt_count(residue, num_samples, thresholds) if len(thresholds) else mdl_count(residue, num_samples)
 
 
-@kernel("void(f8[:, :], c16[:, :, :], c16[:, :, ::1], i8[::1], i8, f8[::1], i8[::1], i8[::1], f8[:, ::1])")
+@kernel("c16[:, :, ::1](c16[:, :, ::1])")
+def _triangular_whiteners(covariances: np.ndarray) -> np.ndarray:
+    """The inverses of their Cholesky factors, by Gram and Schmidt; not finite for a covariance that is singular."""
+    whiteners = np.zeros(covariances.shape, np.complex128)
+    for frame in range(len(covariances)):
+        covariance, rows = covariances[frame], whiteners[frame]
+        for i in range(len(rows)):
+            rows[i, i], left = 1, covariance[i, i].real
+            for j in range(i):
+                shared = 0j
+                for q in range(j + 1):
+                    shared += covariance[i, q] * np.conj(rows[j, q])
+                for q in range(j + 1):
+                    rows[i, q] -= shared * rows[j, q]
+                left -= shared.real**2 + shared.imag**2
+            for q in range(i + 1):
+                rows[i, q] *= 1 / np.sqrt(left)
+    return whiteners
+
+
+@kernel("void(c16[:, :, ::1], b1, c16[:, :, ::1], i8[::1], i8, f8[::1], i8[::1], i8[::1], f8[:, ::1])")
 def _count(
-    values: np.ndarray,
-    vectors: np.ndarray,
+    whiteners: np.ndarray,
+    is_principal: bool,
     complementary: np.ndarray,
     max_rank: np.ndarray,
     num_samples: int,
@@ -83,19 +117,19 @@ def _count(
     circularity: np.ndarray,
 ) -> None:
     """Fill the last three. Without `thresholds`, the rule is MDL."""
-    channels = values.shape[1]
-    whitener, ceiling = np.zeros((channels, channels), np.complex128), np.empty(channels)
-    for frame in range(len(values)):
-        for i in range(max_rank[frame]):
-            ceiling[i] = np.log(_LEAST_RESIDUE)
-            for q in range(channels):
-                whitener[i, q] = np.conj(vectors[frame, q, i]) * values[frame, i] ** -0.5
+    channels = whiteners.shape[1]
+    ceiling = np.empty(channels)
+    for frame in range(len(whiteners)):
+        whitener, ceiling[:] = whiteners[frame], np.log(_LEAST_RESIDUE)
         # In PCA order, the coherence matrix of rank r is the leading block of the full one.
         coherence = whitener @ complementary[frame] @ whitener.T
         for rank in range(max_rank[frame], 0, -1):
             # A block's singular values are at most those of a larger block, so most ranks need none worked out.
             if _decide(ceiling[:rank], num_samples, thresholds) <= counts[frame]:
                 continue
+            if rank < channels and not is_principal:
+                counts[frame] = _UNSETTLED
+                break
             block = coherence[:rank, :rank].copy()
             squares = np.linalg.eigvalsh(block @ np.conj(block))  # the block is symmetric
             for i in range(rank):

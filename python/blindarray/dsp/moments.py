@@ -1,10 +1,12 @@
 """Second moments of frames, and the whitening that they define. Everything batches over frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from .compiled import inlined, kernel, read_only
+from .matrices import log_determinants
 
 DEAD_CHANNEL_POWER = 1e-5  # of the strongest channel's
 NULL_EIGENVALUE = 1e-10  # of the frame's power
@@ -64,14 +66,25 @@ class Moments:
     mean: np.ndarray  # (frames, channels); zeros if it was not removed
     covariance: np.ndarray  # E[x xᴴ], (frames, channels, channels)
     complementary: np.ndarray  # E[x xᵀ], (frames, channels, channels)
-    values: np.ndarray  # principal_axes(covariance)
-    vectors: np.ndarray
     rank: np.ndarray  # (frames,): 0 for a frame that is unusable
     dead: np.ndarray  # (frames, channels)
     finite: np.ndarray  # (frames,)
 
     def __getitem__(self, part: slice) -> "Moments":
-        return Moments(**{name: values[part] for name, values in vars(self).items()})
+        return Moments(*(getattr(self, field.name)[part] for field in fields(self)))
+
+    @cached_property
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `principal_axes` of the covariance. Most frames of a steady stream never need them."""
+        return principal_axes(self.covariance)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.axes[0]
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return self.axes[1]
 
     @property
     def num_samples(self) -> int:
@@ -83,12 +96,16 @@ def frame_moments(frames: np.ndarray, *, remove_mean: bool = True) -> Moments:
     frames = np.ascontiguousarray(frames, np.complex64)
     parts = _moments_in(np.float32, frames, remove_mean)
     # Single precision is twice as quick, but it blurs the weakest component of a frame with a wide range.
-    total, weakest = parts["total"], parts["values"][:, -1]
-    coarse = ~(weakest > _SINGLE_ROUNDING * np.sqrt(frames.shape[2]) * total) | (total < _SINGLE_UNDERFLOW)
+    total, (count, channels, samples) = parts["total"], frames.shape
+    rounding = np.multiply.outer(_SINGLE_ROUNDING * np.sqrt(samples) * total, np.eye(channels))
+    is_definite = np.isfinite(log_determinants(parts["covariance"] - rounding, floor=0))
+    coarse, rank = ~is_definite | (total < _SINGLE_UNDERFLOW), np.full(count, channels)
     if coarse.any():
         for name, exact in _moments_in(np.float64, frames[coarse], remove_mean).items():
             parts[name][coarse] = exact
-    rank = (parts["values"] > NULL_EIGENVALUE * parts.pop("total")[:, None]).sum(axis=1)
+        values = np.linalg.eigvalsh(parts["covariance"][coarse])
+        rank[coarse] = (values > NULL_EIGENVALUE * total[coarse, None]).sum(axis=1)
+    del parts["total"]
     return Moments(frames=frames, rank=rank, **parts)
 
 
@@ -111,13 +128,10 @@ def _moments_in(precision: type, frames: np.ndarray, remove_mean: bool) -> dict[
         total,
     )
     finite = np.isfinite(total)
-    values, vectors = principal_axes(covariance)
     return {
         "mean": mean,
         "covariance": covariance,
         "complementary": complementary,
-        "values": values,
-        "vectors": vectors,
         "dead": dead,
         "finite": finite,
         "total": np.where(finite, total, 0),
