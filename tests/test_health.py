@@ -70,6 +70,14 @@ def test_each_fault_is_named_with_its_channels(name):
     assert right >= 18
 
 
+@pytest.mark.parametrize(("channels", "length"), [(4, 2**20), (48, 16384)])
+@pytest.mark.parametrize("name", ["mirrored", "iq_delayed", "out_of_step", "spurs"])
+def test_faults_are_named_in_the_largest_frames_which_may_be_read_only(name, channels, length):
+    x = np.ascontiguousarray(faulty_frame(name, np.random.default_rng(1), channels, length)[0], np.complex64)
+    x.flags.writeable = False
+    assert getattr(health_of(x), name)
+
+
 @pytest.mark.parametrize("faulty", [[0, 1], [0, 0, 1, 1]])
 def test_radios_that_differ_in_both_time_and_frequency(faulty):
     x = scene_of("qpsk", len(faulty), delays=300 * np.array(faulty)).samples(8192)

@@ -93,7 +93,7 @@ def iq_delayed_channels(views: Views) -> np.ndarray:
         if np.vdot(step, score).real < 1:
             break
         image = step[:channels] + np.outer(radians, step[channels:])
-        covariances, complementary = _without_image(covariances, complementary, image)
+        covariances, complementary = map(np.ascontiguousarray, _without_image(covariances, complementary, image))
         inverses = np.linalg.inv(covariances)
     delay, control = (part @ np.linalg.solve(errors, part) for part in (slopes.imag, slopes.real))
     return delayed & (delay > fdtri(channels, channels, 1 - _MISTAKEN_SOURCE) * (control - channels))
