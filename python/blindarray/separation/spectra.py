@@ -84,7 +84,9 @@ class Model:
 
         Capon, 1969, "High-resolution frequency-wavenumber spectrum analysis".
         """
-        solved = np.linalg.solve(self.covariances, self.columns)
+        # C⁻¹A = A (P AᴴA + σ²I)⁻¹, whose size is the number of sources.
+        noise = self.noise[:, None, None] * np.eye(self.columns.shape[2])
+        solved = self.columns @ np.linalg.inv(self.powers[..., None] * (hermitian(self.columns) @ self.columns) + noise)
         return solved / (self.columns.conj() * solved).real.sum(axis=1, keepdims=True)
 
     @cached_property
