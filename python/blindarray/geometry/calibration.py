@@ -13,7 +13,7 @@ from ..dsp import checks
 from ..dsp.outputs import written_whole
 from .array_fit import USUAL_MISFIT
 from .arrivals import Arrival
-from .manifold import Manifold
+from .manifold import Manifold, shared_manifold
 
 FORMAT = "gr-blindarray calibration"
 VERSION = 2
@@ -129,7 +129,7 @@ class Calibration:
 
     def manifold(self, positions: np.ndarray) -> Manifold:
         """The response that remains in `corrected` columns."""
-        return Manifold(positions, self.coupling, self.patterns)
+        return shared_manifold(positions, self.coupling, self.patterns)
 
     def corrected(self, arrival: Arrival) -> np.ndarray:
         """The `arrival`'s columns without the channels' gains and delays. Unknown delays are taken to be its own."""

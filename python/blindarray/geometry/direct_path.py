@@ -19,6 +19,7 @@ from scipy.special import ndtr
 
 from ..dsp.moments import hermitian, power
 from .manifold import Manifold, local_maxima, wrapped
+from .path_step import path_step
 
 # The prior: σ as a multiple of the expected, δ in dB, and weights without and with a reflection that stands out.
 # Half of all sources have a clear path. Where one reflection shows, there are mostly more.
@@ -50,6 +51,7 @@ _COHERENCE = np.array([0.3, 10, 300])
 _MOST_CANDIDATES = 256  # angles of the grid
 _MOST_STARTS, _MOST_LOBES, _MOST_PAIRS = 3, 16, 4  # for each hypothesis; lobes match almost as well as the best
 _MOST_STEPS = 8
+_WIDTHS = np.geomspace(1e-5, np.pi, 96)  # of the intervals that are tried
 
 
 @dataclass(frozen=True)
@@ -93,14 +95,13 @@ class Posterior:
 
     def half_width(self, angle: float, level: float = 0.95) -> float:
         """Of the interval about `angle` that holds `level` of the probability."""
-        widths = np.geomspace(1e-5, np.pi, 96)[:, None]
-        offsets = wrapped(self.angles - angle)
+        widths, offsets, weights = _WIDTHS[:, None], wrapped(self.angles - angle), self.weights
         wide = np.hypot(self.deviations, self.hidden_deviations)
         inside = sum(
-            chance * (ndtr((widths - offsets) / deviations) - ndtr((-widths - offsets) / deviations)) @ self.weights
+            chance * (ndtr((widths - offsets) / deviations) - ndtr((-widths - offsets) / deviations)) @ weights
             for chance, deviations in ((1 - _HIDDEN_CHANCE, self.deviations), (_HIDDEN_CHANCE, wide))
         )
-        return float(np.interp(level, inside, widths[:, 0]))
+        return float(np.interp(level, inside, _WIDTHS))
 
 
 def direct_path(manifold: Manifold, covariance: np.ndarray, misfit: float, leakage: np.ndarray) -> Posterior:
@@ -121,13 +122,13 @@ def direct_path(manifold: Manifold, covariance: np.ndarray, misfit: float, leaka
     along = manifold.on_grid.conj() @ column
     candidates = np.sort(np.argsort(-power(along), kind="stable")[:_MOST_CANDIDATES])
     rows, starts = _single_starts(manifold, column, whiteners, candidates)
-    found = _fit(manifold, column, whiteners[rows], log_norms[rows] + np.log(alone[rows]), starts, diffuse[rows])
+    found = _fit(manifold, column, whiteners, rows, log_norms[rows] + np.log(alone[rows]), starts, diffuse[rows])
     best = found.angles[found.log_weights.argmax()]
     if channels > 2 and unexplained(manifold, covariance, best) > misfit**2:
         pairs = _pair_starts(manifold, along, candidates)
         rows, starts = np.flatnonzero(paired).repeat(len(pairs)), np.tile(pairs, (np.count_nonzero(paired), 1))
         log_priors = log_norms[rows] + np.log(paired[rows])
-        found = found.joined(_fit(manifold, column, whiteners[rows], log_priors, starts, diffuse[rows]))
+        found = found.joined(_fit(manifold, column, whiteners, rows, log_priors, starts, diffuse[rows]))
 
     # An error that only turns the wave leaves a perfect fit, so no fit can show that it is less than expected.
     expected = np.linalg.inv(np.linalg.cholesky(misfit**2 * identity + leakage))
@@ -195,51 +196,35 @@ def _fit(
     manifold: Manifold,
     column: np.ndarray,
     whiteners: np.ndarray,
+    rows: np.ndarray,
     log_priors: np.ndarray,
     angles: np.ndarray,
     diffuse: np.ndarray,
 ) -> Posterior:
-    """Refine `angles`, (hypotheses, paths), and weigh each hypothesis. The linear unknowns are projected out."""
+    """Refine `angles`, (hypotheses, paths), and weigh each hypothesis. Each has the whitener that `rows` names."""
     (count, paths), channels = angles.shape, len(column)
-    seen = whiteners @ column
-    ridge = np.r_[0, np.full(paths - 1, 1 / _REFLECTION_POWER)]
-    least_precision = _least_precision(manifold, whiteners)
+    least_precision = _least_precision(manifold, whiteners)[rows]
     longest_step = min(0.3 / manifold.extent, 0.3)
     for _ in range(_MOST_STEPS):
-        waves, slopes = (whiteners @ part.swapaxes(1, 2) for part in manifold.with_slope(angles))
-        linear = np.concatenate([-seen[:, :, None], waves[:, :, 1:]], axis=2)  # for u and the gₚ
-        gram = hermitian(linear) @ linear + np.diag(ridge)
-        solved = np.linalg.solve(gram, hermitian(linear) @ np.concatenate([waves[:, :, :1], slopes], axis=2))
-        gains = -solved[:, :, 0]
-        residual = waves[:, :, 0] + (linear @ gains[:, :, None])[:, :, 0]
-        strengths = np.concatenate([np.ones((count, 1)), gains[:, 1:]], axis=1)[:, None, :]
-        jacobian = (slopes - linear @ solved[:, :, 1:]) * strengths
-        slopes = slopes * strengths
-        precision = (hermitian(slopes) @ jacobian).real
-        precision += np.eye(paths) * (least_precision[:, None, None] * np.abs(strengths) + 0.1)
-        gradient = (hermitian(slopes) @ residual[:, :, None]).real
-        variances = np.linalg.inv(precision)
-        step = (variances @ gradient)[:, :, 0]
-        angles = angles - step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / longest_step, 1)
-        cost = power(residual).sum(axis=1) + power(gains) @ ridge
-        remaining = (step * gradient[:, :, 0]).sum(axis=1)
-        hopes = log_priors - cost + remaining
-        if remaining[hopes > hopes.max() - 20].max() < 0.02:
+        step = path_step(whiteners, rows, column, *manifold.with_slope(angles), 1 / _REFLECTION_POWER, least_precision)
+        angles = angles - step.turns / np.maximum(np.abs(step.turns).max(axis=1, keepdims=True) / longest_step, 1)
+        hopes = log_priors - step.costs + step.remaining
+        if step.remaining[hopes > hopes.max() - 20].max() < 0.02:
             break
     log_weights = (
         log_priors
-        - cost
-        + (channels - 1) * np.log(power(gains[:, 0]) + 1e-300)
-        - np.log(np.linalg.det(gram).real * _REFLECTION_POWER ** (paths - 1))
-        - np.log(np.linalg.det(precision) / np.pi**paths) / 2
+        - step.costs
+        + (channels - 1) * np.log(step.powers[:, 0] + 1e-300)
+        - np.log(step.determinants[:, 0] * _REFLECTION_POWER)
+        - np.log(step.determinants[:, 1] / np.pi**paths) / 2
         - paths * np.log(2 * np.pi if manifold.axis is None else np.pi)
     )
     angles = manifold.folded(angles)
-    deviations = np.sqrt(np.einsum("hii->hi", variances) / 2)
+    deviations = np.sqrt(step.variances / 2)
     # Starts that met are one hypothesis.
     same = (log_priors == log_priors[:, None]) & (np.abs(wrapped(angles - angles[:, None])) < deviations).all(axis=2)
     log_weights -= np.log(same.sum(axis=1))
-    reflections, powers = (angles[:, 1], power(gains[:, 1])) if paths > 1 else (np.full(count, np.nan), np.zeros(count))
+    reflections, powers = (angles[:, 1], step.powers[:, 1]) if paths > 1 else (np.full(count, np.nan), np.zeros(count))
     # A reflection of gain g that is Δ away turns the bearing by about Δ Re g.
     hidden = np.sqrt((diffuse + powers) / 4) * manifold.beam / 2
     return Posterior(angles[:, 0], deviations[:, 0], log_weights, reflections, powers, hidden)

@@ -1,7 +1,7 @@
 """The array's response to a plane wave, as far as it is known. Angles here are in radians."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,20 @@ class Manifold:
         if self.axis is not None:
             angles = self.axis + np.abs(wrapped(angles - self.axis))
         return angles % (2 * np.pi)
+
+
+def shared_manifold(
+    positions: np.ndarray, coupling: np.ndarray | None = None, patterns: np.ndarray | None = None
+) -> Manifold:
+    """A `Manifold` that keeps its grid, if it is equal to a recent one."""
+    parts = (positions, float), (coupling, complex), (patterns, complex)
+    return _manifold_of(len(positions), *(None if a is None else np.asarray(a, kind).tobytes() for a, kind in parts))
+
+
+@lru_cache(4)
+def _manifold_of(channels: int, positions: bytes, *complex_parts: bytes | None) -> Manifold:
+    arrays = (None if part is None else np.frombuffer(part, complex).reshape(channels, -1) for part in complex_parts)
+    return Manifold(np.frombuffer(positions).reshape(channels, 2), *arrays)
 
 
 def wrapped(angles: np.ndarray) -> np.ndarray:

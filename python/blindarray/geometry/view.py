@@ -10,7 +10,7 @@ from .array_fit import USUAL_MISFIT
 from .arrays import Geometry
 from .arrivals import Arrival
 from .calibration import Calibration
-from .manifold import Manifold
+from .manifold import Manifold, shared_manifold
 
 
 class View:
@@ -28,7 +28,7 @@ class View:
     @cached_property
     def manifold(self) -> Manifold:
         """The array at the source's own wavelength."""
-        return self._calibration.manifold(self._positions) if self._calibration else Manifold(self._positions)
+        return self._calibration.manifold(self._positions) if self._calibration else shared_manifold(self._positions)
 
     def misfit(self, angle: float) -> float:
         """The expected relative error of a column from `angle` radians, through the calibration and noise."""
