@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from gnuradio.blindarray.identification import whittle
+from gnuradio.blindarray.identification import scoring, selection, whittle
 from gnuradio.blindarray.identification.selection import select_sources
 from gnuradio.blindarray.identification.spectra import Spectra, even_bands, spectra_of, tapered_spectrum
 from gnuradio.blindarray.simulation.waveforms import complex_normal
@@ -61,6 +61,28 @@ def test_the_gradient_is_the_numerical_one():
     moved = whittle.beam(others, replace(other, columns=now.source.columns + step))
     gradient = (SAMPLES * now.source.powers / now.ratio)[:, None] * (now.residual[0] + 1j * now.residual[1]).T
     assert moved.saving - now.saving == pytest.approx(2 * np.vdot(step, gradient).real, rel=1e-3)
+
+
+@pytest.mark.parametrize("terms", [1, 2, scoring.MAX_TERMS])
+def test_the_moments_give_the_normal_equations_of_every_pair_of_terms(terms):
+    roots = complex_normal(np.random.default_rng(0), BANDS, CHANNELS, CHANNELS)
+    information = roots @ roots.conj().swapaxes(1, 2)
+    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, BANDS), 2 * terms - 2)
+    shares = np.hstack([(information.real + information.imag).reshape(BANDS, -1), np.zeros((BANDS, 2 * CHANNELS))])
+    normal = scoring._normal_equations(basis.T @ shares, CHANNELS)[0].T
+    expected = np.einsum("km,kn,kij->minj", basis[:, :terms], basis[:, :terms], information).reshape(normal.shape)
+    expected += np.diag(np.arange(len(normal)) >= CHANNELS)
+    assert np.tril(normal) == pytest.approx(np.tril(expected), abs=1e-8)
+
+
+def test_a_sweep_improves_each_source_beside_the_latest_of_the_others():
+    truth = [(polynomial_columns(k, 1 + k % 3), on_from(4 * k, 28 + 4 * k, 100.0)) for k in range(5)]
+    sources = [replace(whittle.flat_source(columns[24], BANDS), powers=powers) for columns, powers in truth]
+    model = planted(*truth).with_sources(sources)
+    for index in range(len(sources)):
+        sources[index] = scoring.improved(model.with_sources(sources).without(index), sources[index], 4)
+    for swept, expected in zip(selection.refined(model, 4, most_sweeps=1).sources, sources, strict=True):
+        assert swept.columns == pytest.approx(expected.columns, abs=1e-6)
 
 
 def test_evidence_grows_with_the_signal():

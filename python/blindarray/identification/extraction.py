@@ -13,6 +13,7 @@ then gives the columns in each band.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import next_fast_len
 
 from ..dsp.fft import fft, ifft
@@ -48,11 +49,17 @@ class _Lags:
         taps = np.tensordot(weights.conj(), self.whitener, 1).T
         return (fft(taps, self.spectrum.shape[1]) * self.spectrum).sum(axis=0)
 
-    def correlations(self, spectrum: np.ndarray, lags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def correlations(self, spectrum: np.ndarray, lags: range) -> tuple[np.ndarray, np.ndarray]:
         """E[z y*(n - lag)] and the lags' own covariance, for the signal y with that `spectrum`."""
-        y = ifft(spectrum.astype(np.complex64))
-        shifted = y[(np.arange(self.used.start, self.used.stop) - lags[:, None]) % len(y)]
-        return self.z @ hermitian(shifted) / shifted.shape[1], shifted @ hermitian(shifted) / shifted.shape[1]
+        shifted = _lagged(ifft(spectrum.astype(np.complex64)), self.used, lags)
+        adjoint = hermitian(shifted)
+        return self.z @ adjoint / len(adjoint), shifted @ adjoint / len(adjoint)
+
+
+def _lagged(signals: np.ndarray, used: slice, lags: range) -> np.ndarray:
+    """The `used` samples of periodic `signals`, (..., samples), at each of the `lags`: (lags, ..., used)."""
+    reach = signals.take(np.arange(used.start - lags[-1], used.stop - lags[0]), axis=-1, mode="wrap")
+    return np.moveaxis(sliding_window_view(reach, used.stop - used.start, axis=-1), -2, 0)[::-1].copy()
 
 
 def extracted(spectral: SpectralFrame, model: Model, group: list[int]) -> Model:
@@ -138,7 +145,7 @@ def _stacked(spectrum: np.ndarray, num_lags: int, noise: float) -> _Lags:
     count = min(length * 4 // 5, _MOST_SAMPLES)  # the taper would add to the kurtosis
     used = slice((length - count) // 2, (length + count) // 2)
     samples = ifft(spectrum * np.sqrt(length)).astype(np.complex64)
-    stack = samples[:, np.arange(used.start, used.stop) - lags[:, None]].swapaxes(0, 1).reshape(num_lags * channels, -1)
+    stack = _lagged(samples, used, range(num_lags)).reshape(num_lags * channels, -1)
     z = whitener.astype(np.complex64) @ stack
     levels, turn = np.linalg.eigh((z @ hermitian(z)).astype(complex) / z.shape[1])
     exact = hermitian(turn / np.sqrt(levels.clip(1e-3)))
@@ -150,7 +157,7 @@ def _deflated(lags: _Lags, starts: np.ndarray) -> tuple[list[np.ndarray], list[f
     dimensions, samples = lags.z.shape
     num_lags = lags.whitener.shape[1]
     free, outputs, qualities = np.eye(dimensions, dtype=np.complex64), list[np.ndarray](), list[float]()
-    seeds = [lags.correlations(start, np.array([num_lags // 2]))[0][:, 0] for start in starts]
+    seeds = [lags.correlations(start, range(num_lags // 2, num_lags // 2 + 1))[0][:, 0] for start in starts]
     while len(outputs) < len(starts) and free.shape[1]:
         trials = [_extreme_kurtosis(lags.z, free @ (hermitian(free) @ seed), free, _TRIAL_STEPS) for seed in seeds]
         weights, kurtosis = _extreme_kurtosis(lags.z, max(trials, key=lambda trial: abs(trial[1]))[0], free)
@@ -165,7 +172,7 @@ def _deflated(lags: _Lags, starts: np.ndarray) -> tuple[list[np.ndarray], list[f
             break
         outputs.append(output)
         qualities.append(quality if kurtosis < 0 else min(quality, 1))
-        cross, own = lags.correlations(output, np.arange(-num_lags, num_lags + 1))
+        cross, own = lags.correlations(output, range(-num_lags, num_lags + 1))
         cross = hermitian(free) @ cross
         shares, turn = np.linalg.eigh(cross @ np.linalg.pinv(own, 1e-4, hermitian=True) @ hermitian(cross))
         free = free @ turn[:, shares < 0.3]

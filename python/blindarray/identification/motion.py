@@ -31,7 +31,7 @@ def steadied(spectral: SpectralFrame, model: Model) -> Whitened | None:
     frame, length = spectral.frame, spectral.frame.y.shape[1]
     bins, band = bins_of(spectral.bands)
     outputs = band_outputs(replace(spectral, spectrum=fft(frame.y)), wiener_filters(model))
-    ramps = np.polynomial.legendre.legvander(np.linspace(-1, 1, length), _RAMPS).T.astype(np.float32)
+    ramps = np.polynomial.legendre.legvander(np.linspace(-1, 1, length), _RAMPS).T
     moving = []
     for pair in pairs:
         strong, weak = sorted(pair, key=lambda index: -sources[index].powers.sum())
@@ -39,15 +39,23 @@ def steadied(spectral: SpectralFrame, model: Model) -> Whitened | None:
         spectra = np.zeros((2, length), np.complex64)
         spectra[:, bins % length] = outputs[strong] + along[band] * outputs[weak], outputs[weak]
         whole, part = ifft(spectra / (np.abs(spectra).max() + 1e-30))
-        energies = power(np.asarray(np.linalg.qr(np.vstack([ramps * whole, part]).T, "r"))[:, -1])
-        if energies[1:-1].sum() > _EXPLAINED * energies[1:].sum() and _is_unbroken(whole):
+        if _share_of_ramps(whole, part, ramps) > _EXPLAINED and _is_unbroken(whole):
             moving.append(ramps * whole)
     if not moving:
         return None
-    regressors = np.concatenate(moving).astype(complex)
+    regressors = np.concatenate(moving)
     gains = frame.y @ hermitian(regressors) @ np.linalg.pinv(regressors @ hermitian(regressors), 1e-6, hermitian=True)
     gains[:, :: _RAMPS + 1] = 0
     return replace(frame, y=(frame.y - gains @ regressors).astype(np.complex64))
+
+
+def _share_of_ramps(whole: np.ndarray, part: np.ndarray, ramps: np.ndarray) -> float:
+    """Of what `whole` does not explain of `part`, the share that its products with the other `ramps` do."""
+    whole, part = whole.astype(complex), part.astype(complex)
+    gram, cross = ramps * power(whole) @ ramps.T, ramps @ (whole.conj() * part).view(float).reshape(-1, 2)
+    gram += (1e-12 * gram[0, 0] + 1e-300) * np.eye(len(gram))
+    explained = (np.linalg.solve(np.linalg.cholesky(gram), cross) ** 2).sum(axis=1)
+    return float(explained[1:].sum() / (np.vdot(part, part).real - explained[0] + 1e-300))
 
 
 def _is_slight(model: Model, p: int, q: int) -> bool:

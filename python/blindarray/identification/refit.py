@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .adequacy import explains_the_bands
 from .cycles import Cycles
 from .flat import follow_flat
 from .moves import has_own_dimension, parallel_pairs
@@ -14,7 +15,6 @@ from .selection import newcomer, refined
 from .sharpening import sharpened
 from .sources import Sources, from_flat, from_model
 from .spectral_frame import SpectralFrame
-from .verdict import explains_the_bands
 from .whittle import Model, Source, beam
 
 

@@ -6,12 +6,13 @@ sources for as long as that shortens the description.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, tee
 
 import numpy as np
 
 from ..dsp.checks import MAX_SOURCES
 from ..dsp.moments import power
+from .adequacy import explains_the_bands
 from .moves import (
     NEARLY,
     continues,
@@ -51,12 +52,18 @@ def select_sources(empty: Model) -> Model:
 def _searched(empty: Model) -> Model:
     """From a sketch. If that ends in columns that vary, also from flat ones alone, and from nothing.
 
-    Variation may have hidden a flat source, and strong echoes may have broken the sketch into pieces.
+    Variation may have hidden a flat source, and strong echoes may have broken the sketch into pieces. Columns
+    that vary are by far the slower to search, so they are not asked if flat ones leave nothing open.
     """
     sketch = _sketch(empty)
-    model = reconsidered(refined(sketch))
+    model, (early, late) = refined(sketch), tee(_flat_growth(sketch))
+    if not model.is_flat and _is_conclusive(flat := _up_to(len(sketch) + 2, early)):
+        flat = refined(flat)
+        if flat.is_flat and _is_conclusive(flat := reconsidered(flat)):
+            return flat
+    model = reconsidered(model)
     if not model.is_flat:
-        flat = _grown(refined(sketch, 1), 1, len(model) + 2)
+        flat = _up_to(len(model) + 2, late)
         if flat.description_length < model.description_length + model.channels * len(model.spectra):
             model = min(model, reconsidered(refined(flat)), key=lambda either: either.description_length)
     is_in_pieces = len(model) > model.on_counts.max(initial=0) and max(source.terms for source in model.sources) > 2
@@ -65,6 +72,11 @@ def _searched(empty: Model) -> Model:
     # Pieces fit a little better than one polynomial does.
     cost = PIECE_TERMS * model.term_cost
     return min(model, reconsidered(empty), key=lambda m: m.description_length + cost * len(m))
+
+
+def _is_conclusive(model: Model) -> bool:
+    """Whether flat sources explain every band, with no two so close that they may stand for one that varies."""
+    return model.is_flat and not parallel_pairs(model) and explains_the_bands(model)
 
 
 def _absorbed(model: Model, index: int) -> Model:
@@ -179,10 +191,28 @@ def newcomer(model: Model) -> Source | None:
     return source if shorter else None
 
 
-def _grown(model: Model, most_terms: int, most_sources: int = MAX_SOURCES + 1) -> Model:
-    """Add sources while each shortens the description and brings a dimension of its own."""
+def _grown(model: Model, most_terms: int) -> Model:
+    return _up_to(MAX_SOURCES + 1, _growth(model, most_terms))
+
+
+def _up_to(most_sources: int, models: Iterator[Model]) -> Model:
+    """The first of `models` with so many sources, or else the last."""
+    for model in models:
+        if len(model) >= most_sources:
+            break
+    return model
+
+
+def _flat_growth(sketch: Model) -> Iterator[Model]:
+    """Nothing is fitted until a model is asked for."""
+    yield from _growth(refined(sketch, 1), 1)
+
+
+def _growth(model: Model, most_terms: int) -> Iterator[Model]:
+    """`model`, then with one more source for as long as each shortens the description and has its own dimension."""
+    yield model
     for _ in range(_MOST_MOVES):
-        source = newcomer(model) if len(model) < most_sources else None
+        source = newcomer(model)
         if source is None:
             break
         larger = refined(model.with_sources([source, *model.sources]), most_terms, changed=source.on)
@@ -190,8 +220,7 @@ def _grown(model: Model, most_terms: int, most_sources: int = MAX_SOURCES + 1) -
             break
         if len(larger) > len(model) and not has_own_dimension(larger, 0):
             break
-        model = larger
-    return model
+        yield (model := larger)
 
 
 Move = tuple[Model, np.ndarray, float]  # where it starts, the bands that it changes, and the length to beat

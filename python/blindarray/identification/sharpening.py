@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .adequacy import explains_the_bands
 from .cycles import Cycles
 from .doubts import Doubt
 from .extraction import extracted
@@ -14,7 +15,6 @@ from .flat import follow_flat
 from .moves import parallel_pairs
 from .sources import Sources, from_flat, from_model
 from .uncertainty import spectral_variances
-from .verdict import explains_the_bands
 
 _UNKNOWN = 0.25  # an uncertainty that says nothing
 _SHARP = 0.015  # an uncertainty that is not worth improving on

@@ -5,18 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..dsp.checks import MAX_SOURCES
-from ..dsp.moments import hermitian, power
+from ..dsp.moments import hermitian
+from .adequacy import explains_the_bands
 from .doubts import Doubt
 from .independence import dependence
-from .levels import FALSE_ALARMS
 from .moves import parallel_pairs
 from .sources import Sources
-from .whittle import Model
 
 _MAX_TYPICAL_UNCERTAINTY = 0.12
 _MAX_UNCERTAINTY = 0.2
 _MAX_COSINE = 0.98
-_MODEL_ERROR = 1.5  # the factor by which a band's power in some direction may exceed the model's
 
 
 def is_precise(uncertainty: np.ndarray) -> bool:
@@ -28,22 +26,6 @@ def is_precise(uncertainty: np.ndarray) -> bool:
 def has_parallel_columns(mixing: np.ndarray) -> bool:
     """Whether two of the unit columns are too close to be taken for two transmitters."""
     return bool(np.abs(np.triu(hermitian(mixing) @ mixing, 1)).max(initial=0) > _MAX_COSINE)
-
-
-def explains_the_bands(model: Model) -> bool:
-    """Whether no band has an eigenvalue of C⁻¹ R beyond sampling noise and the model's own error.
-
-    The largest of n samples in Q dimensions lies near (1 + √(Q / n))² (Marchenko and Pastur 1967).
-    """
-    spectra = model.spectra
-    samples = np.where(model.on_counts > 1, spectra.busy_samples, spectra.samples)
-    limit = _MODEL_ERROR * (1 + np.sqrt(model.channels / samples)) ** 2
-    whitened = model.precision @ spectra.covariances
-    # Σ (λ - 1)² bounds the largest eigenvalue, and spares most bands the decomposition.
-    bound = np.einsum("kij,kji->k", whitened, whitened).real - 2 * np.einsum("kii->k", whitened).real + model.channels
-    suspect = bound > power(limit - 1)
-    excess = np.maximum(np.linalg.eigvals(whitened[suspect]).real.max(axis=1, initial=0) / limit[suspect], 1)
-    return bool(samples[suspect] @ (excess - 1 - np.log(excess)) < -np.log(FALSE_ALARMS))
 
 
 def column_doubts(mixing: np.ndarray, uncertainty: np.ndarray, count_fault: Doubt, if_imprecise: Doubt) -> Doubt:
