@@ -15,6 +15,7 @@ import numpy as np
 from ..dsp.compiled import kernel
 from ..dsp.matrices import hermitian_matrices, real_vectors
 from ..dsp.moments import hermitian
+from .slices import symmetric_basis
 
 MAX_SWEEPS = 1000  # as in the paper
 _STARTS = 3
@@ -60,9 +61,8 @@ def algebraic_start(tensor: np.ndarray, rank: int) -> np.ndarray:
     basis = principal_slices(tensor, rank)[1]
     products = (basis[:, None] @ basis).reshape(rank * rank, -1).view(float)
     traces = (products @ products.T).reshape((rank,) * 4)  # Re tr E_r E_s E_u E_t at [r, s, t, u]
-    r, s = np.nonzero(np.tri(rank))
-    weight = np.where(r == s, np.sqrt(0.5), 1)
-    gram = np.eye(len(r)) - 2 * np.outer(weight, weight) * traces[r[:, None], r, s, s[:, None]]
+    s, r, weight = symmetric_basis(rank)
+    gram = np.eye(len(r)) - weight[:, None] * weight * traces[r[:, None], r, s, s[:, None]]
     solutions = np.empty((rank, rank, rank))
     solutions[:, r, s] = solutions[:, s, r] = np.linalg.eigh(gram)[1][:, :rank].T / weight
     # The solution nearest to the identity is definite, which makes the eigenvectors real.

@@ -22,7 +22,7 @@ from .sources import Sources
 from .spectral_frame import spectral_frame
 from .uncertainty import column_uncertainty, leakage
 from .verdict import column_doubts
-from .whitening import useful_components, whiten, without_impulses
+from .whitening import useful_components, whiten, whiten_as_one_band, without_impulses
 
 _NOTABLE_CARRIER = 0.1  # of the rest of a source's power
 _IMPROPER = 0.3  # a circularity; MSK has 0.5 on each of its lines
@@ -141,7 +141,7 @@ def _with_carriers_at_dc(result: Identification, analysis: FrameAnalysis) -> Ide
 
 def _by_ggf(analysis: FrameAnalysis, num_sources: int, settings: IdentifySettings) -> Identification:
     """The paper's methods: the CP decomposition of the Hessian tensor, or of its Tucker core."""
-    frame = whiten(analysis, num_sources)
+    frame = whiten_as_one_band(analysis, num_sources)
     fit = ggf_columns(
         frame.y,
         num_sources,
@@ -153,7 +153,7 @@ def _by_ggf(analysis: FrameAnalysis, num_sources: int, settings: IdentifySetting
     physical = frame.to_antennas @ fit.columns
     strengths = source_powers(fit.columns, np.diag(1 / frame.values))[0] * power(physical).sum(axis=0)
     uncertainty = column_uncertainty(fit.covariances, fit.columns, frame.to_antennas)
-    uncertainty = np.hypot(uncertainty, leakage(frame, strengths)).clip(max=1)
+    uncertainty = np.minimum(np.hypot(uncertainty, leakage(frame, strengths)), 1)
     order = np.argsort(-strengths, kind="stable")
     mixing = standard_columns(physical[:, order])
     fault = Doubt.TOO_MANY if num_sources > max(2 * len(frame) - 2, 1) else Doubt.NONE

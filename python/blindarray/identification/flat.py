@@ -151,4 +151,4 @@ def finished(flat: FlatFit, thorough: bool = True) -> FlatColumns:
             uncertainty = np.hypot(uncertainty_of(columns, information), bias)
     physical = frame.to_antennas @ columns
     strengths = powers * power(physical).sum(axis=0)
-    return FlatColumns(physical, np.hypot(uncertainty, leakage(frame, strengths)).clip(max=1), noise)
+    return FlatColumns(physical, np.minimum(np.hypot(uncertainty, leakage(frame, strengths)), 1), noise)

@@ -50,11 +50,11 @@ def ggf_columns(
     Any finite `y` has a result. A column that the tensor does not determine has a large covariance.
     """
     tensor, deviations = hessian_tensor(y, processing_points(num_points, len(y), rng))
-    scale = 1 / (np.linalg.norm(tensor) or 1)
+    scale = 1 / (_energy(tensor) ** 0.5 or 1)
     tensor *= scale
     deviations *= scale
     slices = tensor if core_rank is None else tucker_core(tensor, core_rank)
-    covariance = _COVARIANCE_WEIGHT * np.linalg.norm(deviations) * np.eye(len(y))
+    covariance = _COVARIANCE_WEIGHT * _energy(deviations) ** 0.5 * np.eye(len(y))
     columns = decompose(np.concatenate([slices, covariance[None]]), num_sources, tolerance, rng)
     return assess(columns, tensor, deviations)
 
@@ -139,13 +139,13 @@ def assess(columns: np.ndarray, tensor: np.ndarray, deviations: np.ndarray) -> G
 
     expected = _energy(deviations - coefficient_noise @ terms) - np.vdot(pulls, inverse @ pulls)
     missing = np.sqrt(max(misfit - _CHANCE_MISFIT * expected, 0) / (_energy(data) + _TINY))
-    faintness = (np.sum(coefficient_noise**2, axis=(0, 1)) + _TINY) / (np.sum(coefficients**2, axis=0) + _TINY)
+    faintness = ((coefficient_noise**2).sum(axis=(0, 1)) + _TINY) / ((coefficients**2).sum(axis=0) + _TINY)
     covariances += (missing + np.minimum(faintness, 1)[:, None, None] ** 2) * across / max(size - 1, 1)
     return GgfFit(columns, float(np.sqrt(misfit / (_energy(data) + _TINY))), covariances)
 
 
 def _energy(values: np.ndarray) -> float:
-    return float(np.vdot(values, values))
+    return float(np.vdot(values, values).real)
 
 
 @kernel(f"f8({read_only('c8', 2)})")

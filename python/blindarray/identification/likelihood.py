@@ -112,7 +112,7 @@ def _evaluate(y: np.ndarray, mixing: np.ndarray, laws: np.ndarray) -> _Point:
     (components, sources), samples = mixing.shape, y.shape[1]
     left, strengths, right = np.linalg.svd(mixing)
     rank = len(strengths)
-    dual = (left[:, :rank] / strengths.clip(1e-9) @ right[:rank]).astype(np.complex64)  # A⁺ᴴ
+    dual = (left[:, :rank] / np.maximum(strengths, 1e-9) @ right[:rank]).astype(np.complex64)  # A⁺ᴴ
     hidden = _HIDDEN_VALUES if sources > components else np.zeros(1, np.complex64)
 
     log_law = laws @ _FEATURES

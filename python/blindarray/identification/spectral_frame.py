@@ -109,7 +109,7 @@ def _prepared(
     white, levels = everywhere.mapped(to_white), (noise.levels / typical).max(axis=1)
     filled_share, size = 0.0, components
     if occupied.any():
-        eigenvalues = np.linalg.eigvalsh(white.covariances[occupied]).clip(1e-30) / levels[occupied, None]
+        eigenvalues = np.maximum(np.linalg.eigvalsh(white.covariances[occupied]), 1e-30) / levels[occupied, None]
         filled_share = float(np.mean(eigenvalues[:, 0] > _CLEAR_OF_NOISE))
         filled = eigenvalues[:, 0] > _CLEAR_OF_NOISE
         size = floor_size(eigenvalues[filled], white.samples[occupied][filled]) if filled.any() else size

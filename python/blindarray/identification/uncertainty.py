@@ -29,7 +29,7 @@ def column_uncertainty(covariances: np.ndarray, columns: np.ndarray, to_antennas
     unit = unit_columns(physical).T[..., None]
     across = to_antennas - unit * (hermitian(unit) @ to_antennas)  # a change of scale is no error
     variance = np.einsum("pqi,pqi->p", across @ covariances, across.conj()).real / power(physical).sum(axis=0)
-    return np.sqrt(np.clip(variance, 1e-12, 1))
+    return np.sqrt(np.minimum(np.maximum(variance, 1e-12), 1))
 
 
 def leakage(frame: Whitened, strengths: np.ndarray) -> np.ndarray:

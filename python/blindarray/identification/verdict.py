@@ -25,7 +25,9 @@ def is_precise(uncertainty: np.ndarray) -> bool:
 
 def has_parallel_columns(mixing: np.ndarray) -> bool:
     """Whether two of the unit columns are too close to be taken for two transmitters."""
-    return bool(np.abs(np.triu(hermitian(mixing) @ mixing, 1)).max(initial=0) > _MAX_COSINE)
+    cosines = hermitian(mixing) @ mixing
+    cosines.flat[:: len(cosines) + 1] = 0
+    return bool(np.abs(cosines).max(initial=0) > _MAX_COSINE)
 
 
 def column_doubts(mixing: np.ndarray, uncertainty: np.ndarray, count_fault: Doubt, if_imprecise: Doubt) -> Doubt:

@@ -1,5 +1,6 @@
 """A frame in its whitened principal components, y = Λ^(-1/2) Vᴴ x."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,8 @@ import numpy as np
 from ..detection.analysis import FrameAnalysis, analyse_frame
 from ..dsp.checks import MAX_SOURCES
 from ..dsp.energy import summed_power
-from ..dsp.moments import hermitian, principal_axes
+from ..dsp.imbalance import balance
+from ..dsp.moments import frame_moments, hermitian, principal_axes
 from .slices import unit_columns
 
 _USUAL_COMPONENTS = 8  # more are kept only where the sources need them
@@ -52,11 +54,28 @@ class Whitened:
 
 def whiten(analysis: FrameAnalysis, components: int) -> Whitened:
     """The frame in so many principal `components`, or as many as it has."""
-    components = min(components, analysis.rank, analysis.num_samples // 3)
-    values, vectors = analysis.eigenvalues[:components], analysis.eigenvectors[:, :components]
-    values = np.maximum(values, 1e-12 * values[0])
-    y = analysis.filtered(hermitian(vectors / np.sqrt(values)))
-    return Whitened(y, values, vectors, max(analysis.eigenvalues[components:].sum(), 0))
+    return _whitened(analysis.eigenvalues, analysis.eigenvectors, analysis.filtered, _most(analysis, components))
+
+
+def whiten_as_one_band(analysis: FrameAnalysis, components: int) -> Whitened:
+    """`whiten` for statistics of the whole band, which the IQ image's refinement band by band does not improve."""
+    balanced = balance(frame_moments(analysis.samples[None]))
+
+    def filtered(filters: np.ndarray) -> np.ndarray:
+        return balanced.filtered(slice(None), filters[None])[0]
+
+    return _whitened(balanced.values[0], balanced.vectors[0], filtered, _most(analysis, components))
+
+
+def _most(analysis: FrameAnalysis, components: int) -> int:
+    return min(components, analysis.rank, analysis.num_samples // 3)
+
+
+def _whitened(
+    values: np.ndarray, vectors: np.ndarray, filtered: Callable[[np.ndarray], np.ndarray], components: int
+) -> Whitened:
+    kept, vectors = np.maximum(values[:components], 1e-12 * values[0]), vectors[:, :components]
+    return Whitened(filtered(hermitian(vectors / np.sqrt(kept))), kept, vectors, max(values[components:].sum(), 0))
 
 
 def without_impulses(analysis: FrameAnalysis) -> FrameAnalysis:
