@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import gammainccinv
 
 from ..dsp.compiled import kernel
-from ..dsp.energy import summed_power
+from ..dsp.energy import energies, summed_power
 from ..dsp.fft import fft
 from ..dsp.moments import CACHED_VALUES, hermitian, pair_products, power
 from .null import Thresholds, line_thresholds
@@ -98,7 +98,7 @@ def find_lines(y: np.ndarray, method: str, pfa: float) -> list[list[Line]]:
 
         circularity = np.minimum(np.abs(amplitude), 1)
         beam -= axis[:, :, None] * own[:, None, :]
-        error_variance = power(beam).sum(axis=1).mean(axis=1) / np.maximum(circularity**2, 1e-30)
+        error_variance = energies(beam.reshape(len(beam), -1)) / width / np.maximum(circularity**2, 1e-30)
         for i in np.flatnonzero(passed):
             line = lines.setdefault(alive[i], Line(float(frequency[i]), matrix[i].astype(complex), range(samples)))
             line.vectors.append(axis[i].astype(complex))

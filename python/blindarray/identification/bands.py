@@ -99,7 +99,7 @@ def grouped_bands(spectral: SpectralFrame, components: int) -> Bands:
     # A filter's stop band holds only leakage and rounding, whose colour is not that of the noise.
     root = np.linalg.inv(spectral.to_white)[:components]
     noise = root @ hermitian(root)
-    over_noise = np.einsum("ij,kji->k", np.linalg.pinv(noise, hermitian=True), covariances).real * levels / components
+    over_noise = np.einsum("ij,kji->k", inverse_root(noise, 1), covariances).real * levels / components
     kept = over_noise >= min(_STOP_BAND, over_noise.max())
     known_from = spectral.noise.quiet_samples
     return Bands(

@@ -94,9 +94,10 @@ def _share_at_a_lag(spectra: np.ndarray, places: np.ndarray, band: np.ndarray, l
 
 def _is_shifted_copy(signals: np.ndarray) -> np.ndarray:
     """Whether each later row of `signals` is surely, and for a large part, the first at some frequency shift."""
-    products, sizes = _cross_power(signals[:, None], power_of_two(signals.shape[1])), energies(signals)
+    length = power_of_two(signals.shape[1])
+    products, sizes = _cross_power(signals[:, None], length), energies(signals)
     peaks = products.max(axis=1)
-    is_sure = peaks > 2 * np.log(products.shape[1] / FALSE_ALARMS) * products.mean(axis=1)
+    is_sure = peaks > 2 * np.log(length / FALSE_ALARMS) * np.einsum("pn->p", products) / length
     return is_sure & (peaks > _COPY * sizes[0] * sizes[1:])
 
 

@@ -114,8 +114,13 @@ def taper(length: int) -> tuple[np.ndarray, float]:
 @kernel("c8[:, ::1](c8[:, :, ::1], i8[::1], c8[:, ::1])")
 def _filtered(filters: np.ndarray, band: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
     outputs = np.zeros((filters.shape[1], len(band)), np.complex64)
-    for p in range(len(outputs)):
-        for i in range(len(spectrum)):
-            for f in range(len(band)):
-                outputs[p, f] += filters[band[f], p, i] * spectrum[i, f]
+    start = 0
+    for stop in range(1, len(band) + 1):
+        if stop == len(band) or band[stop] != band[start]:
+            for p in range(len(outputs)):
+                for i in range(len(spectrum)):
+                    weight, values, sums = filters[band[start], p, i], spectrum[i, start:stop], outputs[p, start:stop]
+                    for f in range(np.uint64(stop - start)):
+                        sums[f] += weight * values[f]
+            start = stop
     return outputs
