@@ -75,8 +75,13 @@ def _searched(empty: Model) -> Model:
 
 
 def _is_conclusive(model: Model) -> bool:
-    """Whether flat sources explain every band, with no two so close that they may stand for one that varies."""
-    return model.is_flat and not parallel_pairs(model) and explains_the_bands(model)
+    """Whether flat sources explain every band, and none may be standing in for the variation of another.
+
+    Such a one is close to the other's column, or patches a small part of its band.
+    """
+    widths = [np.count_nonzero(source.on) for source in model.sources]
+    are_alike = 2 * min(widths, default=0) > max(widths, default=0)
+    return model.is_flat and are_alike and not parallel_pairs(model) and explains_the_bands(model)
 
 
 def _absorbed(model: Model, index: int) -> Model:
