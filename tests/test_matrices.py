@@ -1,5 +1,8 @@
 """The kernels for small matrices, bands and energies, against NumPy."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from gnuradio.blindarray.dsp.band_moments import band_moments
@@ -30,3 +33,17 @@ def test_powers_are_summed_along_either_axis():
     values = complex_normal(np.random.default_rng(2), 2, 3, 77).astype(np.complex64)
     assert summed_power(values) == pytest.approx((np.abs(values) ** 2).sum(axis=1), rel=1e-5)
     assert energies(values[0]) == pytest.approx((np.abs(values[0]) ** 2).sum(axis=1), rel=1e-5)
+
+
+def test_an_inner_product_reads_nothing_past_a_column():
+    """The matrix ends where the readable memory does. On Debian 12, `np.vdot` dies of that."""
+    code = """if True:
+        import ctypes, mmap
+        import numpy as np
+        from gnuradio.blindarray.dsp.matrices import inner_product
+        pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), complex).reshape(2, -1, 4)
+        pages[0] = 2j
+        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages[1].ctypes.data), mmap.PAGESIZE, 0)
+        print(inner_product(pages[0, -3:, 3], pages[0, -3:, 3]).real)
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "12.0\n"

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..display.wording import hertz_text
+from ..dsp.matrices import inner_product
 from ..dsp.outputs import check_folder, check_room
 from ..recordings.sigmf_writer import SigmfWriter
 from ..stream.reports import Fields
@@ -112,4 +113,6 @@ def _sinr_db(emitter: Emitter) -> float:
         overlap = (other.bandwidth + emitter.bandwidth) / 2 - abs(other.frequency - emitter.frequency)
         share = np.clip(min(overlap, emitter.bandwidth) / other.bandwidth, 0, 1)
         covariance += share * other.power * np.outer(other.column, other.column.conj())
-    return 10 * np.log10(emitter.power * np.vdot(emitter.column, np.linalg.pinv(covariance) @ emitter.column).real)
+    return 10 * np.log10(
+        emitter.power * inner_product(emitter.column, np.linalg.pinv(covariance) @ emitter.column).real
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtri, fdtri
 
 from ..dsp.compiled import kernel
+from ..dsp.matrices import inner_product
 from ..dsp.moments import DYNAMIC_RANGE, hermitian, power
 from .views import FALSE_ALARM, Views
 
@@ -90,7 +91,7 @@ def iq_delayed_channels(views: Views) -> np.ndarray:
         delayed = slopes.imag**2 > np.maximum(least, threshold * errors.diagonal())
         if not delayed.any():
             return delayed
-        if np.vdot(step, score).real < 1:
+        if inner_product(step, score).real < 1:
             break
         image = step[:channels] + np.outer(radians, step[channels:])
         covariances, complementary = map(np.ascontiguousarray, _without_image(covariances, complementary, image))

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from ..dsp.compiled import kernel
+from ..dsp.matrices import inner_product
 from ..dsp.moments import hermitian, power
 from .order_statistics import find_peaks, quantile
 from .views import FALSE_ALARM, MISTAKEN_CAUSE, Views
@@ -70,7 +71,7 @@ def _is_alone(bins: np.ndarray, shape: np.ndarray, covariance: np.ndarray, lengt
     # The band's covariance is the surer, but a narrow signal around the line shows only in the nearby bins'.
     background = (covariance - np.outer(column, column.conj()) / length + rest @ hermitian(rest) / len(shape)) / 2
     weighted = np.linalg.solve(background[np.ix_(others, others)], column[others])
-    seen = np.vdot(column[others], weighted).real
+    seen = inner_product(column[others], weighted).real
     if not 0 <= 2 * seen < chdtri(2 * freedom, FALSE_ALARM):
         return False
     # The chance of a column in so small an ellipsoid is at most its volume times the peak density.

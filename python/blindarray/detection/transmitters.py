@@ -11,6 +11,7 @@ import numpy as np
 
 from ..dsp.fft import fft
 from ..dsp.imbalance import IMAGE_POWER
+from ..dsp.matrices import inner_product
 from ..dsp.moments import power, unit
 from .candidates import SAME_COLUMN, Candidate, candidates_among, column_tolerance
 from .lines import Line, phasor, wrapped
@@ -124,7 +125,7 @@ def _share_responses(candidate: Candidate, group: _Group, correlation: FrameCorr
     size = max(len(candidate.axes), len(group.first.axes))
     if size == 1 and candidate.is_flat and group.first.is_flat:
         # Two flat sources agree as far as their columns do. Echoes of one make the responses agree far better.
-        least = max(least, (1 + power(np.vdot(candidate.axes[0], group.first.axes[0]))) / 2)
+        least = max(least, (1 + power(inner_product(candidate.axes[0], group.first.axes[0]))) / 2)
     return bool(size * correlation.agreement(candidate.line, group.traced) > least)
 
 
@@ -140,7 +141,9 @@ def _num_new(candidate: Candidate, known: list[_Group]) -> int:
 def _new_group(candidate: Candidate, known: list[_Group], count: int) -> _Group:
     """Transmitters for the `count` columns of `candidate` that the `known` ones explain least."""
     line = candidate.line
-    explained = [sum(power(np.vdot(t.axis, axis)) for group in known for t in group.members) for axis in candidate.axes]
+    explained = [
+        sum(power(inner_product(t.axis, axis)) for group in known for t in group.members) for axis in candidate.axes
+    ]
     shared_line = line.frequency if len(candidate.axes) > 1 else None
     members = [
         Transmitter(
@@ -173,5 +176,5 @@ def _is_half_a_turn_away(beam: np.ndarray, line: float) -> bool:
     """
     turned = beam * phasor(-line, len(beam))
     at_no_lag, at_one, chance = turned @ beam, turned[:-1] @ beam[1:], 3 * np.sqrt(len(beam))
-    turn = at_one * np.exp(-1j * np.angle(at_no_lag)) if abs(at_one) > chance else np.vdot(beam[:-1], beam[1:])
+    turn = at_one * np.exp(-1j * np.angle(at_no_lag)) if abs(at_one) > chance else inner_product(beam[:-1], beam[1:])
     return bool((turn * np.exp(-1j * np.pi * line)).real < -chance / 2)

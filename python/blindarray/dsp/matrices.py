@@ -1,6 +1,7 @@
 """Batches of small Hermitian matrices."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,15 @@ def hermitian_matrices(vectors: np.ndarray) -> np.ndarray:
     size = math.isqrt(vectors.shape[-1])
     packed = vectors.reshape(*vectors.shape[:-1], size, size)
     return (0.5 + 0.5j) * packed + (0.5 - 0.5j) * packed.swapaxes(-1, -2)
+
+
+def inner_product(a: np.ndarray, b: np.ndarray) -> Any:
+    """`np.vdot`, but safe for a matrix's column.
+
+    Debian 12's OpenBLAS 0.3.21 reads one step past a complex vector with a stride, which now and then ends the process.
+    So a column that goes into `@` must be contiguous too.
+    """
+    return np.vdot(a.flatten(), b.flatten())  # noqa: TID251
 
 
 def inverses(matrices: np.ndarray) -> np.ndarray:

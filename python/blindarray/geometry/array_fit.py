@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..dsp.matrices import inner_product
 from ..dsp.moments import hermitian, power
 from .manifold import harmonics, plane_waves
 
@@ -69,7 +70,7 @@ def fit_array(positions: np.ndarray, angles: np.ndarray, columns: np.ndarray) ->
         pull = np.einsum("kmf,km->mf", terms.conj(), residual).ravel()
         step = spread @ (pull + normal @ weights.ravel()) / noise - weights.ravel()
         weights += step.reshape(weights.shape)
-        left = max(power(residual).sum() - np.vdot(step, 2 * pull - normal @ step).real, 0)
+        left = max(power(residual).sum() - inner_product(step, 2 * pull - normal @ step).real, 0)
         determined = 1 - spread.diagonal().real / variances[kinds]
         # Each variance has one made-up observation of its usual size.
         variances = (np.bincount(kinds, power(weights).ravel()) + _USUAL_VARIANCES) / (

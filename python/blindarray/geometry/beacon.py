@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..dsp import checks
+from ..dsp.matrices import inner_product
 from ..dsp.moments import hermitian, power
 from .array_fit import principal_column
 from .arrivals import Arrival, Tuning, strongest
@@ -149,4 +150,4 @@ def _chosen(arrivals: Sequence[Arrival], reference: Arrival | None) -> Arrival |
 
 
 def _likeness(first: Arrival, second: Arrival) -> float:
-    return abs(np.vdot(principal_column(first.columns), principal_column(second.columns))) ** 2
+    return abs(inner_product(principal_column(first.columns), principal_column(second.columns))) ** 2

@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
+from ..dsp.matrices import inner_product
 from ..dsp.moments import hermitian, power
 from .manifold import Manifold, local_maxima, wrapped
 from .path_step import path_step
@@ -139,7 +140,7 @@ def direct_path(manifold: Manifold, covariance: np.ndarray, misfit: float, leaka
 
     # The evidence for a column of any direction is Γ(n) / (det S (yᴴS⁻¹y)ⁿ).
     spread = identity + leakage
-    log_weight = math.lgamma(channels) - channels * np.log(np.vdot(column, np.linalg.solve(spread, column)).real)
+    log_weight = math.lgamma(channels) - channels * np.log(inner_product(column, np.linalg.solve(spread, column)).real)
     log_weight += np.log(_NO_DIRECT_PATH * len(varying)) - np.linalg.slogdet(spread)[1]
     return found.joined(Posterior(*np.array([[best], [np.pi / 2], [log_weight], [np.nan], [0], [0]])))
 

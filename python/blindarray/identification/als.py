@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dsp.compiled import kernel
-from ..dsp.matrices import hermitian_matrices, real_vectors
+from ..dsp.matrices import hermitian_matrices, inner_product, real_vectors
 from ..dsp.moments import hermitian
 from .slices import symmetric_basis
 
@@ -97,7 +97,7 @@ def alternate(tensor: np.ndarray, a: np.ndarray, b: np.ndarray, tolerance: float
     parts = np.array([tensor.real, tensor.imag], float)
     orders = ((2, 0, 3, 1), (3, 0, 2, 1), (1, 0, 2, 3))
     unfoldings = (parts.transpose(o).copy().reshape(parts.shape[o[0]], 2, -1) for o in orders)
-    cost = _sweeps(*unfoldings, pair, pair.copy(), c, lower, np.vdot(tensor, tensor).real, tolerance, max_sweeps)
+    cost = _sweeps(*unfoldings, pair, pair.copy(), c, lower, inner_product(tensor, tensor).real, tolerance, max_sweeps)
     return Factors(pair[:size], pair[size:], c, cost)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dsp.compiled import kernel
+from ..dsp.matrices import inner_product
 from ..dsp.moments import power
 from .response import Response, flat_response
 from .result import standard_columns
@@ -41,7 +42,7 @@ def described(spectral: SpectralFrame, source: Source, delays: np.ndarray) -> De
     if source.terms > 1 or delays.any():
         column = principal_column(Response(centres, columns, shares), delays, spreads)
     if source.terms > 1:
-        columns = columns * np.exp(-1j * np.angle(column.conj() @ columns[:, shares.argmax()]))
+        columns = columns * np.exp(-1j * np.angle(inner_product(column, columns[:, shares.argmax()])))
 
     extent = _extent(centres, spreads, shares, 1 / spectral.spectrum.shape[1])
     frequency = (shares @ centres + 0.5) % 1 - 0.5

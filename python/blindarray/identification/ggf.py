@@ -11,7 +11,7 @@ import numpy as np
 
 from ..dsp.compiled import inlined, kernel, read_only
 from ..dsp.fft import aligned
-from ..dsp.matrices import hermitian_matrices, real_vectors
+from ..dsp.matrices import hermitian_matrices, inner_product, real_vectors
 from ..dsp.moments import hermitian
 from .als import decompose, principal_slices
 
@@ -137,7 +137,7 @@ def assess(columns: np.ndarray, tensor: np.ndarray, deviations: np.ndarray) -> G
     spread = inverse @ (pulls @ pulls.T + floor**2 * np.eye(len(flat))) @ inverse
     covariances = turns @ np.einsum("pipj->pij", spread.reshape(sources, 2 * size, sources, -1)) @ hermitian(turns)
 
-    expected = _energy(deviations - coefficient_noise @ terms) - np.vdot(pulls, inverse @ pulls)
+    expected = _energy(deviations - coefficient_noise @ terms) - inner_product(pulls, inverse @ pulls)
     missing = np.sqrt(max(misfit - _CHANCE_MISFIT * expected, 0) / (_energy(data) + _TINY))
     faintness = ((coefficient_noise**2).sum(axis=(0, 1)) + _TINY) / ((coefficients**2).sum(axis=0) + _TINY)
     covariances += (missing + np.minimum(faintness, 1)[:, None, None] ** 2) * across / max(size - 1, 1)
@@ -145,7 +145,7 @@ def assess(columns: np.ndarray, tensor: np.ndarray, deviations: np.ndarray) -> G
 
 
 def _energy(values: np.ndarray) -> float:
-    return float(np.vdot(values, values).real)
+    return float(inner_product(values, values).real)
 
 
 @kernel(f"f8({read_only('c8', 2)})")

@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from ..dsp.fft import fft, ifft
+from ..dsp.matrices import inner_product
 from ..dsp.moments import hermitian, power
 from .outputs import band_outputs, wiener_filters
 from .spectra import bins_of
@@ -55,7 +56,7 @@ def _share_of_ramps(whole: np.ndarray, part: np.ndarray, ramps: np.ndarray) -> f
     gram, cross = ramps * power(whole) @ ramps.T, ramps @ (whole.conj() * part).view(float).reshape(-1, 2)
     gram += (1e-12 * gram[0, 0] + 1e-300) * np.eye(len(gram))
     explained = (np.linalg.solve(np.linalg.cholesky(gram), cross) ** 2).sum(axis=1)
-    return float(explained[1:].sum() / (np.vdot(part, part).real - explained[0] + 1e-300))
+    return float(explained[1:].sum() / (inner_product(part, part).real - explained[0] + 1e-300))
 
 
 def _is_slight(model: Model, p: int, q: int) -> bool:

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from ..dsp.checks import MAX_SOURCES
+from ..dsp.matrices import inner_product
 from ..dsp.moments import power
 from .scoring import smoothed
 from .whittle import SKIRT, UNCHANGED, Model, Source, beam
@@ -104,7 +105,7 @@ def continues(model: Model, first: int, second: int) -> bool:
 def resumes(lower: Source, upper: Source) -> bool:
     """Whether `upper` begins, past a gap, with the column that `lower` ended with, as a sweep does in a short frame."""
     last, first = np.flatnonzero(lower.core)[-1], np.flatnonzero(upper.core)[0]
-    return bool(last < first and power(np.vdot(lower.columns[last], upper.columns[first])) > UNCHANGED)
+    return bool(last < first and power(inner_product(lower.columns[last], upper.columns[first])) > UNCHANGED)
 
 
 def joined(first: Source, second: Source) -> Source:

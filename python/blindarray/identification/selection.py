@@ -11,6 +11,7 @@ from itertools import permutations, tee
 import numpy as np
 
 from ..dsp.checks import MAX_SOURCES
+from ..dsp.matrices import inner_product
 from ..dsp.moments import power
 from .adequacy import explains_the_bands
 from .moves import (
@@ -99,7 +100,7 @@ def _absorbed(model: Model, index: int) -> Model:
             sources[owner] = joined(other, own)
             sources[owner] = smoothed(model.with_sources(sources), owner)
             return min(model, model.with_sources(sources), key=lambda either: either.description_length)
-    likeness = [power(np.vdot(other.columns[peak], own.columns[peak])) for other in model.sources[:index]]
+    likeness = [power(inner_product(other.columns[peak], own.columns[peak])) for other in model.sources[:index]]
     if max(likeness) < NEARLY:
         return model
     sources, owner = list(model.without(index).sources), int(np.argmax(likeness))

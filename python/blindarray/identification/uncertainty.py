@@ -26,7 +26,7 @@ def column_covariances(information: np.ndarray, sources: int) -> np.ndarray:
 def column_uncertainty(covariances: np.ndarray, columns: np.ndarray, to_antennas: np.ndarray) -> np.ndarray:
     """At the antennas, for whitened `columns` (components, sources) with these error `covariances`."""
     physical = to_antennas @ columns
-    unit = unit_columns(physical).T[..., None]
+    unit, to_antennas = np.ascontiguousarray(unit_columns(physical).T)[..., None], np.ascontiguousarray(to_antennas)
     across = to_antennas - unit * (hermitian(unit) @ to_antennas)  # a change of scale is no error
     variance = np.einsum("pqi,pqi->p", across @ covariances, across.conj()).real / power(physical).sum(axis=0)
     return np.sqrt(np.minimum(np.maximum(variance, 1e-12), 1))

@@ -26,7 +26,7 @@ from itertools import combinations
 import numpy as np
 
 from ..dsp.compiled import inlined, kernel
-from ..dsp.matrices import hermitian_matrices
+from ..dsp.matrices import hermitian_matrices, inner_product
 from .planes import add_rank_one, applied, beams, inner_products
 from .spectra import Spectra
 
@@ -156,7 +156,7 @@ class Model:
 
 def flat_source(column: np.ndarray, num_bands: int) -> Source:
     """A source with one `column`, not yet on."""
-    columns = np.full((num_bands, len(column)), column / np.sqrt(np.vdot(column, column).real + 1e-300), complex)
+    columns = np.full((num_bands, len(column)), column / np.sqrt(inner_product(column, column).real + 1e-300), complex)
     return Source(columns, np.zeros(columns.shape, complex), np.zeros(num_bands))
 
 

@@ -110,7 +110,8 @@ def with_fringes_apart(columns: np.ndarray, bands: np.ndarray) -> np.ndarray:
     A blind estimate may do that where the source fades under the other, and both outputs would then hold the other.
     """
     columns, count = columns.copy(), bands.shape[1]
-    cosines = power(hermitian(columns[..., :count]) @ columns[..., :count])
+    own = np.ascontiguousarray(columns[..., :count])
+    cosines = power(hermitian(own) @ own)
     usual = (columns[..., :count] * bands[:, None]).sum(axis=0) / bands.sum(axis=0)
     steadiness = power((columns[..., :count] * usual.conj()).sum(axis=1))
     for source, other in permutations(range(count), 2):

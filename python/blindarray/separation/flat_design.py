@@ -29,7 +29,7 @@ def flat_design(x: np.ndarray, task: Task, memory: Memory, receiver: ReceiverEst
         return Design(None, sinr, np.zeros(count), signals)
     expected = np.zeros((rank, rank), complex)
     for footprint in task.absent.values():
-        column = to_axes @ footprint.columns[:1].T
+        column = to_axes @ footprint.columns[:1].T.copy()
         expected += footprint.powers[0] * column @ hermitian(column)
     weights, sinr = mmse_filters(y / np.float32(values[0] ** 0.5), values / values[0], columns, expected / values[0])
     errors = power(weights) @ values / (1 + sinr)

@@ -6,9 +6,12 @@ on the output itself the equaliser's next step. Together they are Newton's metho
 Shalvi and Weinstein, 1993, "Super-exponential methods for blind deconvolution" is the case of one cubic basis function.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..dsp.fft import fft, ifft
+from ..dsp.matrices import inner_product
 from ..dsp.moments import power
 from .columns import Smoother
 from .scores import interference_in
@@ -69,8 +72,8 @@ def _leaks_into(
     def examined(equaliser: np.ndarray, leaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The spectra of the output and of its interference, and its J - 1."""
         gains = (equaliser[:, None] * (np.eye(sources)[victim] - leaks)).astype(np.complex64)
-        output = sum(gains[:, source, None] * spectra[source] for source in np.flatnonzero(gains.any(axis=0)))
-        scale = np.float32(np.sqrt(np.vdot(output, output).real + 1e-20) / (bins * width))
+        output: Any = sum(gains[:, source, None] * spectra[source] for source in np.flatnonzero(gains.any(axis=0)))
+        scale = np.float32(np.sqrt(inner_product(output, output).real + 1e-20) / (bins * width))
         interference, information = interference_in(ifft(np.ravel(output)) * (1 / scale))
         return np.asarray(output), fft(interference).reshape(bins, width) * scale, information
 

@@ -7,6 +7,7 @@ a column makes the filter cancel that source.
 import numpy as np
 
 from ..dsp.fft import fft
+from ..dsp.matrices import inner_product
 from ..dsp.moments import hermitian, power
 
 _INTERFERER = 8  # times the noise, for power outside the columns' span to be a source that is not listed
@@ -25,7 +26,7 @@ def mmse_filters(
     axes, sources = columns.shape
     known = columns
     if sources < axes:
-        outside = np.linalg.svd(columns)[0][:, sources:]
+        outside = np.linalg.svd(columns)[0][:, sources:].copy()
         levels, turn = np.linalg.eigh(hermitian(outside) * values @ outside)
         is_interferer = levels > _INTERFERER * levels[0]
         noise = levels[~is_interferer].mean()
@@ -59,4 +60,4 @@ def _noise_bound(seen: np.ndarray, noise_gain: np.ndarray, num_samples: int) -> 
     scale = np.maximum(seen.diagonal().real, 1e-300) ** -0.5
     correlation, effect = (np.triu(m * np.outer(scale, scale), 1) for m in (seen, noise_gain))
     size = np.linalg.norm(effect) + 1e-300
-    return float((max(np.vdot(effect, correlation).real / size, 0) + 3 / np.sqrt(num_samples)) / size)
+    return float((max(inner_product(effect, correlation).real / size, 0) + 3 / np.sqrt(num_samples)) / size)

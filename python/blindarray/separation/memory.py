@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..dsp import checks
+from ..dsp.matrices import inner_product
 from ..dsp.moments import power
 from ..identification.result import Identification
 from .columns import in_phase_with, with_smooth_phase
@@ -114,7 +115,7 @@ def held_column(column: np.ndarray, before: Footprint | None) -> np.ndarray:
     """A flat `column` (channels,), in phase with the source's last columns."""
     if not before:
         return column
-    return column * np.exp(1j * np.angle(np.average(before.columns @ column.conj(), weights=before.powers + 1e-300)))
+    return column * np.exp(1j * np.angle(inner_product(column, (before.powers + 1e-300) @ before.columns)))
 
 
 def flat_footprint(column: np.ndarray, level: float, before: Footprint | None, now: int) -> Footprint:

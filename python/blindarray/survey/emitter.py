@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..dsp.matrices import inner_product
 from ..identification.doubts import Doubt, Doubted
 from ..identification.response import Response
 
@@ -111,7 +112,7 @@ class Emitter(Doubted):
 
     def in_phase_with(self, column: np.ndarray) -> "Emitter":
         """The same, with the phase of its columns, which is arbitrary, turned to that of `column`."""
-        turn = np.exp(1j * np.angle(np.vdot(self.column, column)))
+        turn = np.exp(1j * np.angle(inner_product(self.column, column)))
         response = self.response and replace(self.response, columns=self.response.columns * turn)
         return replace(self, column=self.column * turn, response=response)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..dsp.matrices import inner_product
 from ..dsp.moments import power, unit
 from ..identification.doubts import Doubt
 
@@ -30,7 +31,7 @@ _WIDTH_RATIO = 4.0
 
 def distance(a: np.ndarray, b: np.ndarray) -> float:
     """sin² of the angle between unit columns."""
-    return 1 - abs(np.vdot(a, b)) ** 2
+    return 1 - abs(inner_product(a, b)) ** 2
 
 
 def overlap(a: tuple[float, float], b: tuple[float, float]) -> float:
@@ -195,7 +196,7 @@ class Track:
 
     def set_column(self, column: np.ndarray, error: float) -> None:
         """Take `column`, with this `error`, for all its bins."""
-        self.column = column * np.exp(1j * np.angle(np.vdot(column, self.column)))
+        self.column = column * np.exp(1j * np.angle(inner_product(column, self.column)))
         self.table = np.sqrt(power(self.table).sum(axis=1, keepdims=True)) * self.column
         self.revision += 1
         self.fit_error, self.doubts = error, self.doubts & ~Doubt.TOO_FEW_SAMPLES
@@ -259,7 +260,7 @@ class Track:
             self.heard = other.heard
         self._reach(other.low, other.high)
         bins = slice(other.low - self.low, other.high - self.low)
-        phase = np.exp(1j * np.angle(np.vdot(other.column, self.column)))
+        phase = np.exp(1j * np.angle(inner_product(other.column, self.column)))
         if same_band:
             # Two estimates that agree are averaged by their errors; otherwise the later one holds.
             errors = self.uncertainty**2, other.uncertainty**2

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ..dsp.matrices import inner_product
 from ..dsp.moments import hermitian, power
 from ..identification.response import Response
 from ..identification.result import Identification
@@ -41,11 +42,11 @@ class _Track:
     @property
     def motion(self) -> float:
         """Above 1, the source moves and is forgotten faster. Noise alone gives about 0.2."""
-        return np.vdot(self.lag, self.lag).real * (2 * _FAST_ESTIMATES - 1) / 5
+        return inner_product(self.lag, self.lag).real * (2 * _FAST_ESTIMATES - 1) / 5
 
     def average(self, column: np.ndarray, uncertainty: float, fading: float) -> None:
         """Add a `column`, keeping the phase. What was known before counts for the share `fading`."""
-        change = column * np.exp(1j * np.angle(np.vdot(column, self.column))) - self.column
+        change = column * np.exp(1j * np.angle(inner_product(column, self.column))) - self.column
         precision = uncertainty**-2
         self.lag += (change / np.sqrt(uncertainty**2 + 1 / self.precision) - self.lag) / _FAST_ESTIMATES
         self.precision = self.precision * fading / max(self.motion, 1) + precision
